@@ -11,7 +11,7 @@ from stream_mdl.errors import Refused
 from stream_mdl.events import Event
 from stream_mdl.features.extract import extract
 from stream_mdl.features.mail import Section
-from stream_mdl.learning.fead import Sample
+from stream_mdl.learning.logistic import Sample
 from stream_mdl.work import MAP_SECTION, TEXT_SECTION, Kind, Work
 
 Groups = Mapping[str, Sequence[str]]
@@ -65,13 +65,18 @@ class Documents:
 
     def sample(self, vocabulary: Array) -> Sample:
         """Rows of unit length, less the features that the sorted vocabulary lacks."""
-        requests, hashes = np.concatenate(self._requests)[self.positions], self.hashes
+        requests = np.concatenate(self._requests)[self.positions]
         sizes = requests["end"] - requests["first"]
+        # Looked up in their own order, hashes would miss the cache of a large vocabulary.
+        keys = self.hashes.astype(np.uint64) << 32
+        keys |= np.repeat(np.arange(len(sizes), dtype=np.uint32), sizes)
+        keys.sort()
+        hashes = (keys >> 32).astype(np.uint32)
         columns = np.searchsorted(vocabulary, hashes)
         known = np.append(vocabulary, 0)[columns] == hashes
         known &= columns < len(vocabulary)
-        rows = np.repeat(np.arange(len(sizes)), sizes)[known]
-        entries = sizes[rows] ** -0.5, (rows.astype(np.int32), columns[known].astype(np.int32))
+        rows = keys[known].astype(np.int32)  # their low halves
+        entries = (np.maximum(sizes, 1) ** -0.5)[rows], (rows, columns[known].astype(np.int32))
         matrix = sparse.csr_array(entries, shape=(len(sizes), len(vocabulary)))
         return Sample(matrix, requests["label"], requests["weight"].astype(np.float64))
 

@@ -14,7 +14,8 @@ from stream_mdl.compiled import Array
 from stream_mdl.errors import Refused
 from stream_mdl.inputs import Input, Label, event_of, lesson_of
 from stream_mdl.learning import fead
-from stream_mdl.learning.fead import EVENNESS, PENALTY, Sample
+from stream_mdl.learning.fead import EVENNESS
+from stream_mdl.learning.logistic import PENALTY, Sample, scores
 from stream_mdl.state import archive
 
 Method = Literal["fead", "pooled", "easyadapt"]
@@ -133,7 +134,7 @@ class Fead:
 
     def probabilities(self, documents: Documents) -> Array:
         matrix = documents.sample(self._vocabulary).matrix
-        positive: Array = special.expit(fead.scores(matrix, self._model))
+        positive: Array = special.expit(scores(matrix, self._model))
         return positive
 
 

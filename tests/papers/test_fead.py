@@ -11,6 +11,8 @@ from stream_mdl.adaptation.fead import Fead
 from stream_mdl.cli import main
 from stream_mdl.events import Event
 from stream_mdl.learning import fead
+from stream_mdl.learning.logistic import PENALTY as USUAL_PENALTY
+from stream_mdl.learning.logistic import Sample, _sweep, logistic, scores, stack
 
 PENALTY = 0.3
 GROUPS = {"stable": ["features:stable_*"], "words": ["text"]}
@@ -21,7 +23,7 @@ def sample(seed, rows=40):
     chance = np.random.default_rng(seed)
     dense = chance.random((rows, 30)) * (chance.random((rows, 30)) < np.geomspace(0.7, 0.01, 30))
     labels = np.where(dense[:, 0] - dense[:, 1] + chance.normal(size=rows) / 3 > 0, 1, -1)
-    return fead.Sample(sparse.csr_array(dense), labels, chance.uniform(0.5, 2, rows))
+    return Sample(sparse.csr_array(dense), labels, chance.uniform(0.5, 2, rows))
 
 
 def optimum(inputs, of, penalty, bounds=None):
@@ -39,9 +41,9 @@ def with_bias(of, group=1):
 @pytest.mark.parametrize("seed", range(3))
 def test_fead_is_the_posters_algorithm_solved_by_a_general_optimiser(seed):
     source, target = sample(seed), sample(seed + 10, rows=25)
-    both, groups = fead.stack(source, target), [np.arange(30) >= n for n in (0, 1, 2)]
+    both, groups = stack(source, target), [np.arange(30) >= n for n in (0, 1, 2)]
     local = np.array([optimum(with_bias(source, group), source, PENALTY) for group in groups])
-    alpha = optimum(with_bias(target) @ local.T, target, fead.PENALTY, [(0, None)] * 3)
+    alpha = optimum(with_bias(target) @ local.T, target, USUAL_PENALTY, [(0, None)] * 3)
     expected = alpha @ [optimum(with_bias(both, group), both, PENALTY) for group in groups]
     model, weights = fead.fead(source, target, groups, PENALTY, evenness=0)
     np.testing.assert_allclose(weights, alpha, atol=0.01)
@@ -50,25 +52,63 @@ def test_fead_is_the_posters_algorithm_solved_by_a_general_optimiser(seed):
 
 def test_a_small_group_of_a_large_sample_is_solved_to_the_end():
     large, group = sample(0, rows=30_000), np.arange(30) < 2
-    model, inputs = fead.logistic(large, group), with_bias(large, group)
+    model, inputs = logistic(large, group), with_bias(large, group)
     pull = large.weights * large.labels / (1 + np.exp(large.labels * (inputs @ model)))
-    assert np.abs(inputs.T @ pull - fead.PENALTY * model).max() < 1e-4 * large.weights.sum()
+    assert np.abs(inputs.T @ pull - USUAL_PENALTY * model).max() < 1e-4 * large.weights.sum()
+
+
+def text_like(rows):
+    """Words of Zipf's law, a third of them chosen by the label, in rows of unit length."""
+    chance = np.random.default_rng(0)
+    labels, words = chance.choice([-1, 1], rows), chance.zipf(1.2, (rows, 60)) % (10 * rows)
+    words[:, :20] = words[:, :20] // 2 * 2 + (labels[:, None] > 0)
+    entries = np.full(words.size, 60**-0.5), (np.arange(words.size) // 60, words.ravel())
+    matrix = sparse.csr_array(entries).sign() * 60**-0.5
+    return Sample(matrix, labels, chance.choice([0, 1, 1, 3.0], rows))
+
+
+@pytest.mark.parametrize("rows", [1000, 20_000])
+def test_text_is_solved_in_few_passes_whatever_its_amount(rows, monkeypatch):
+    text, visits = text_like(rows), []
+
+    def counted(*arguments):
+        visits.append(len(arguments[3]))
+        return _sweep(*arguments)
+
+    monkeypatch.setattr("stream_mdl.learning.logistic._sweep", counted)
+    monkeypatch.delattr("stream_mdl.learning.logistic._newton")
+    model = logistic(text)
+    assert sum(visits) < 30 * rows
+    exact = optimize.minimize(objective_of(text), model, method="L-BFGS-B", jac=True, tol=1e-12)
+    assert objective_of(text)(model)[0] < exact.fun * (1 + 1e-4)
+
+
+def objective_of(of):
+    inputs = sparse.hstack([of.matrix, np.ones((len(of.labels), 1))], "csr")
+
+    def objective(w):
+        margins = of.labels * (inputs @ w)
+        pull = of.weights * of.labels / (1 + np.exp(margins))
+        loss = of.weights @ np.logaddexp(0, -margins) + USUAL_PENALTY * w @ w / 2
+        return loss, USUAL_PENALTY * w - inputs.T @ pull
+
+    return objective
 
 
 def test_evenness_draws_the_groups_weights_together():
-    models = [fead.logistic(sample(0), np.arange(30) >= n, PENALTY) for n in (0, 2)]
+    models = [logistic(sample(0), np.arange(30) >= n, PENALTY) for n in (0, 2)]
     gaps = [np.ptp(fead.ensemble_weights(models, sample(1), pull)) for pull in (0, 30, 1e6)]
     assert gaps[0] > gaps[1] > 0.01 > gaps[2]
 
 
 def test_easy_adapt_is_logistic_regression_on_three_copies():
     source, target = sample(0), sample(1)
-    both = fead.stack(source, target)
+    both = stack(source, target)
     x, is_target = both.matrix.toarray(), np.arange(80)[:, None] >= 40
     copies = np.hstack([x, x * ~is_target, x * is_target, np.ones((80, 1))])
     expected = (copies @ optimum(copies, both, PENALTY))[40:]
     model = fead.easy_adapt(source, target, PENALTY)
-    np.testing.assert_allclose(fead.scores(target.matrix, model), expected, atol=0.01)
+    np.testing.assert_allclose(scores(target.matrix, model), expected, atol=0.01)
 
 
 def test_frequent_takes_the_most_informative_of_the_targets_common_features(monkeypatch):

@@ -15,6 +15,7 @@ from stream_mdl.evaluation.reproduce.mdr import DEFAULT
 from stream_mdl.evaluation.reproduce.trials import Bench, Reading, Trial
 from stream_mdl.events import Event
 from stream_mdl.learning import fead
+from stream_mdl.learning.logistic import Sample, logistic, scores, stack
 
 UNEVEN = "FEAD, evenness 0"
 SOURCE_REVIEWS, TUNING_REVIEWS = 1600, 200
@@ -44,7 +45,7 @@ def sentiment(bench: Bench) -> Iterator[Reading]:
         chance, readings = np.random.default_rng(seed), []
         order = {name: chance.permutation(len(events)) for name, events in reviews.items()}
         taught = {name: samples[name].take(order[name][:SOURCE_REVIEWS]) for name in reviews}
-        totals = {name: fead.logistic(taught[name]) for name in reviews if not bench.only_default}
+        totals = {name: logistic(taught[name]) for name in reviews if not bench.only_default}
         for source, target in permutations(reviews, 2):
             tuning, test = np.split(order[target], [TUNING_REVIEWS])
             train = [reviews[source][at] for at in order[source][:SOURCE_REVIEWS]]
@@ -64,13 +65,13 @@ def sentiment(bench: Bench) -> Iterator[Reading]:
 
 
 def _accuracies(
-    source: fead.Sample, total: Array, target: fead.Sample, tuning: Array, test: Array
+    source: Sample, total: Array, target: Sample, tuning: Array, test: Array
 ) -> dict[str, float]:
     """FEAD's steps are taken one by one here, as most fits serve several columns."""
     labelled, tested = target.take(tuning), target.take(test)
     frequent, pooled = fead.frequent(source, target), fead.pooled(source, labelled)
-    local = [total, fead.logistic(source, frequent)]
-    refitted = np.array([pooled, fead.logistic(fead.stack(source, labelled), frequent)])
+    local = [total, logistic(source, frequent)]
+    refitted = np.array([pooled, logistic(stack(source, labelled), frequent)])
     models = {
         "Logistic regression": pooled,
         "EasyAdapt": fead.easy_adapt(source, labelled),
@@ -78,7 +79,7 @@ def _accuracies(
         UNEVEN: fead.ensemble_weights(local, labelled, evenness=0) @ refitted,
     }
     return {
-        name: 100 * float(np.mean((fead.scores(tested.matrix, model) > 0) == (tested.labels > 0)))
+        name: 100 * float(np.mean((scores(tested.matrix, model) > 0) == (tested.labels > 0)))
         for name, model in models.items()
     }
 
@@ -89,15 +90,15 @@ def spam(bench: Bench) -> Iterator[Reading]:
     source, tuning, test = split_by_time(bench.mail())
     trial = Trial(source + tuning, test)
     default = trial.trained({})
-    scores = {DEFAULT: default.predict(trial.work(default, for_test=True)).outcomes["probability"]}
+    chances = {DEFAULT: default.predict(trial.work(default, for_test=True)).outcomes["probability"]}
     if not bench.only_default:
         documents = Documents(source, MAIL_GROUPS), Documents(tuning, MAIL_GROUPS)
         tested = Documents(test)
         for name, options in _METHODS.items():
             model = Fead.fit_documents(*documents, groups=MAIL_GROUPS, **options)
-            scores[name] = model.probabilities(tested)
+            chances[name] = model.probabilities(tested)
     is_spam = np.array([event.label == 1 for event in test])
-    for name, score in scores.items():
+    for name, score in chances.items():
         ham = np.sort(score[~is_spam])[::-1]
         for rate in FALSE_POSITIVE_RATES:
             caught = score[is_spam] > ham[int(len(ham) * rate / 100)]
