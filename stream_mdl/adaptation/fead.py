@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 import msgspec
 import numpy as np
@@ -12,7 +12,7 @@ from scipy import special
 from stream_mdl.adaptation.documents import Documents, Groups, vocabulary_of
 from stream_mdl.compiled import Array
 from stream_mdl.errors import Refused
-from stream_mdl.inputs import Input, Label, event_of, lesson_of
+from stream_mdl.inputs import Input, Label, event_of, inputs_of, lesson_of
 from stream_mdl.learning import fead
 from stream_mdl.learning.fead import EVENNESS
 from stream_mdl.learning.logistic import PENALTY, Sample, scores
@@ -81,6 +81,8 @@ class Fead:
     ) -> Self:
         if not (0 < penalty < np.inf and 0 <= evenness < np.inf):
             raise Refused("the penalty must be above 0, and the evenness 0 or more")
+        if method not in get_args(Method):
+            raise Refused(f"the method is one of {', '.join(get_args(Method))}")
         if not groups:
             raise Refused("FEAD needs at least one group of features")
         vocabulary = vocabulary_of(source, target)
@@ -129,7 +131,7 @@ class Fead:
         return [p[True] > 0.5 for p in self.predict_proba_many(xs)]
 
     def predict_proba_many(self, xs: Iterable[Input]) -> list[dict[bool, float]]:
-        positive = self.probabilities(Documents([event_of(x) for x in xs]))
+        positive = self.probabilities(Documents([event_of(x) for x in inputs_of(xs)]))
         return [{False: 1 - p, True: p} for p in positive.tolist()]
 
     def probabilities(self, documents: Documents) -> Array:

@@ -11,6 +11,8 @@ import msgspec
 if TYPE_CHECKING:
     from stream_mdl.reports import DomainReport, GroupReport
 
+SOME_WERE_SKIPPED = 3  # the exit status
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, not tables.")
 
 
@@ -69,7 +71,7 @@ def print_domains(title: str, domains: "Iterable[DomainReport]") -> None:
                 d.labelled,
                 d.errors,
                 error_rate(d.errors, d.labelled),
-                percent(d.recent_error),
+                percent(d.recent_error if d.labelled else None),
                 "-" if d.agreement is None else f"{d.agreement:+.2f}",
             )
             for d in domains

@@ -77,7 +77,7 @@ def predict(
         raise click.ClickException("the input holds nothing to score")
     if source.rejected:
         logger.error("%d record(s) could not be scored", source.rejected)
-        sys.exit(3)
+        sys.exit(output.SOME_WERE_SKIPPED)
 
 
 def _are_texts(arguments: Sequence[str]) -> bool:

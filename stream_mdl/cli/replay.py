@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from stream_mdl.cli import output
 from stream_mdl.cli.input_options import input_options
 from stream_mdl.cli.kafka_options import sending_options
 from stream_mdl.cli.sections import Sectioned
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 DEFAULT_PARTITIONS = 6
-SOME_WERE_SKIPPED = 3
 
 
 @click.command(cls=Sectioned)
@@ -50,9 +50,6 @@ def replay(
     The exit status is 0 only if every record was acknowledged, and 3 if all were
     but for bad ones, which are listed and skipped.
     """
-    from rich.console import Console
-    from rich.progress import Progress
-
     from producers import replay as producer
 
     sent = 0
@@ -61,13 +58,12 @@ def replay(
         found = producer.patiently(lambda: log.ensure(topic, size), wait)
         if partitions not in (None, found.partitions):
             logger.warning("%r exists, and keeps its %d partitions", topic, found.partitions)
-        bar = Progress(console=Console(stderr=True), transient=True)
-        task = bar.add_task("reading", total=source.total_bytes)
+        sending = producer.replay(source, log, found, rate=rate, patience=wait)
         try:
-            if sys.stderr.isatty():
-                bar.start()
-            for sent, bytes_read in producer.replay(source, log, found, rate=rate, patience=wait):
-                bar.update(task, description=f"{sent:,} events", completed=bytes_read)
+            with output.progress_bar("sending", source.total_bytes) as advance:
+                for progress in sending:
+                    sent = progress.sent
+                    advance(progress.bytes_read)
         except (StreamMdlError, OSError, KeyboardInterrupt) as error:
             if not sent:
                 raise
@@ -75,10 +71,7 @@ def replay(
                 f"{str(error) or 'interrupted'}. "
                 f"Up to about {sent:,} events are already in {topic!r}"
             ) from error
-        finally:
-            if sys.stderr.isatty():
-                bar.stop()
     click.echo(f"Events sent to {topic} and acknowledged: {sent:,}")
     if source.rejected:
         click.echo(f"Bad records skipped: {source.rejected:,}", err=True)
-        sys.exit(SOME_WERE_SKIPPED)
+        sys.exit(output.SOME_WERE_SKIPPED)

@@ -23,7 +23,7 @@ class Sectioned(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {OWN: []}
         for option in self.get_params(ctx):
-            if row := option.get_help_record(ctx):
+            if isinstance(option, click.Option) and (row := option.get_help_record(ctx)):
                 sections.setdefault(getattr(option, "section", OWN), []).append(row)
         for heading, rows in sections.items():
             with formatter.section(heading):

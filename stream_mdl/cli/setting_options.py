@@ -75,7 +75,9 @@ def _option(field: inspect.Field) -> Callable[[Command], Command]:
     elif isinstance(kind, inspect.LiteralType):
         details["type"] = click.Choice(kind.values)
     elif isinstance(kind, inspect.DictType):
-        details |= {"multiple": True, "callback": _pairs, "metavar": "NAME=VALUE"}
+        form, _, meaning = text.partition(": ")  # as in "DOMAIN=GROUP: keep a domain in a group"
+        text = f"{meaning[0].upper()}{meaning[1:]} Repeatable."
+        details |= {"multiple": True, "callback": _pairs, "metavar": form}
     elif isinstance(kind, inspect.ListType):
         details["multiple"] = True
     else:
@@ -86,9 +88,9 @@ def _option(field: inspect.Field) -> Callable[[Command], Command]:
     return click.option(flag, envvar=f"STREAM_MDL_{field.name.upper()}", help=text, **details)
 
 
-def _pairs(_: click.Context, __: click.Parameter, pairs: tuple[str, ...] | None) -> dict[str, str]:
+def _pairs(_: object, option: click.Parameter, pairs: tuple[str, ...] | None) -> dict[str, str]:
     if not all("=" in pair for pair in pairs or ()):
-        raise click.BadParameter("write each as NAME=VALUE")
+        raise click.BadParameter(f"write each as {option.metavar}")
     return {name: value for name, _, value in (pair.rpartition("=") for pair in pairs or ())}
 
 

@@ -174,11 +174,14 @@ def test_bad_training_data_and_files_are_refused(tmp_path):
         (good, {"groups": {"x": ["sendr"]}}, "cannot hold 'sendr'"),
         (good, {"groups": {"x": ["sender"]}}, "falls in the group 'x'"),
         (good, {"groups": {"x": []}}, "names no parts"),
+        (good, {"method": "feed"}, "one of fead, pooled"),
         (good, {"groups": {}}, "at least one group"),
         (good, {"penalty": float("nan")}, "above 0"),
     ):
         with pytest.raises(Refused, match=cause):
             Fead.fit(good, target, **options)
+    with pytest.raises(Refused, match="give a list"):
+        Fead.fit(good, good).predict_many("one text")
     Model(learner="single", memory="8MiB").save(tmp_path)
     with pytest.raises(Refused, match="not a FEAD model"):
         Fead.load(next(tmp_path.glob("*.snapshot")))
