@@ -4,7 +4,6 @@ import csv
 import gzip
 import io
 import json
-import logging
 import multiprocessing
 import random
 import re
@@ -99,7 +98,6 @@ CASES = {
 
 
 def measure(source: Source, count: int) -> str:
-    logging.disable()  # folders are sorted by label
     start = time.process_time()
     read = sum(len(chunk.lines) for chunk in source.chunks())
     seconds = time.process_time() - start
@@ -122,7 +120,7 @@ def main(events: int) -> None:
             for size in sizes:
                 with tempfile.TemporaryDirectory() as folder:
                     write(Path(folder, name), reviews(size))
-                    source = Source((str(Path(folder, name)),), **settings)
+                    source = Source((str(Path(folder, name)),), **({"shuffle": False} | settings))
                     cells.append(fresh_process.apply(measure, (source, size)))
             print("|", " | ".join(cells), "|", flush=True)
 

@@ -137,7 +137,9 @@ class FieldMap:
             if isinstance(value, dict):
                 features |= value
             elif value != "":
-                features[name] = _spelling(value)
+                features[name] = number = _spelling(value)
+                if isinstance(number, str):
+                    raise BadRecord("invalid_field", f"`{name}` is not a number")
         return features if values else None
 
 

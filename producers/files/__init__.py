@@ -8,11 +8,10 @@ from producers.chunks import Chunk, Row, chunked
 from producers.files import blitzer, jsonl, messages, svmlight, tables
 from producers.files.entry import Entry, Options
 from producers.files.layout import Layout
-from producers.files.tables import wrong_encoding
-from producers.files.walk import Walk, total_bytes
+from producers.files.walk import Walk, has_pipe, total_bytes
 from stream_mdl.errors import Refused
 
-__all__ = ["Options", "read", "total_bytes", "wrong_encoding"]
+__all__ = ["Options", "has_pipe", "read", "total_bytes"]
 
 logger = logging.getLogger(__name__)
 

@@ -34,6 +34,14 @@ _LABEL_NAME = re.compile(
     re.I,
 )
 _MAILBOX_NAMES = ("inbox", "sent", "drafts", "trash", "archive", "archives")  # never an account's
+_NEST = re.compile(r".*\.sbd|\[(gmail|google mail)\]", re.I)  # holds further mail folders
+_PACKED = {
+    b"PK\x03\x04": "a zip archive or a workbook: unpack it, or save the sheet as CSV",
+    b"\xd0\xcf\x11\xe0": "an Excel or Outlook file: save a sheet as CSV, or mail as .eml",
+    b"!BDN": "an Outlook store: convert it to mbox files",
+    b"PAR1": "Parquet: save it as CSV or JSON Lines",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd: unpack it, or pipe it in",
+}
 _UTF_16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _HOLDS_ONE_EVENT = ("eml", "text")
 _LABELLED_BY_PATH = (*_HOLDS_ONE_EVENT, "mbox", "blitzer")
@@ -69,6 +77,8 @@ class Layout:
         elif label is None and kind == "mbox":
             is_one_of_many = stem.lower() in _MAILBOX_NAMES and not file.is_named
             place = folders if is_one_of_many else (*folders, stem)
+        if kind in _LABELLED_BY_PATH:
+            place = _above_mail_folders(place)
         while label and place and self._label(place[-1]):  # as a domain, it would leak the label
             place = place[:-1]
         return Entry(file.name, file.stream, kind, suffix, self._domain(place), label, file.is_pipe)
@@ -83,7 +93,12 @@ class Layout:
         return folders[:-1] if folders and folders[-1].startswith(".") else folders, None
 
     def _label(self, name: str) -> int | None:
-        return folder_label(name.lstrip("."), self._options.fields)
+        """A Maildir writes a folder inside another as `.INBOX.Spam`; Thunderbird adds `.sbd`."""
+        names = [name.removesuffix(".sbd")]
+        if name.startswith("."):
+            names = [name[1:], *reversed(name.split(".")[2:]), name.split(".")[1]]
+        signs = (folder_label(name, self._options.fields) for name in names)
+        return next(filter(None, signs), None)
 
     def _domain(self, place: tuple[str, ...]) -> str:
         """The shortest end of the path that no other place has taken."""
@@ -100,28 +115,36 @@ def folder_label(name: str, fields: FieldMap) -> int | None:
     return None if usual is None else 1 if usual[1] else -1
 
 
+def _above_mail_folders(place: tuple[str, ...]) -> tuple[str, ...]:
+    """The account, where its folders lie inside one another. As domains they would leak labels."""
+    nests = (depth for depth, part in enumerate(place) if _NEST.fullmatch(part))
+    place = place[: next(nests, len(place))]
+    return place[:-1] if place and place[-1].lower() == "inbox" else place
+
+
 def _without_maildir(folders: tuple[str, ...]) -> tuple[str, ...]:
     return folders[:-1] if folders and folders[-1] in MAILDIR_FOLDERS else folders
 
 
 def _format(file: File, suffix: str, may_be_text: bool, in_maildir: bool) -> str | None:
     head = file.stream.peek().removeprefix(codecs.BOM_UTF8).lstrip()
-    if suffix == "json" and re.match(rb"\[\s*\{|\{\s*\n", head):
+    if packed := _PACKED.get(head[:4]):
+        if file.is_named or suffix in _SUFFIXES:
+            raise Refused(f"{file.name} is {packed}")
+        return None
+    is_json = _SUFFIXES.get(suffix) == "jsonl"
+    if is_json and re.match(rb"\[\s*\{|\{\s*\n", head):
         raise Refused(
             f"{file.name} is one JSON document, not an object on each line: "
             "convert an array with `jq -c '.[]'`"
         )
-    if _SUFFIXES.get(suffix) == "jsonl" and head.startswith(_UTF_16_MARKS):
+    if is_json and head.startswith(_UTF_16_MARKS):
         raise Refused(f"{file.name} is UTF-16, and JSON must be UTF-8: save it as that")
     if suffix in _SUFFIXES:
         return _SUFFIXES[suffix]
     for kind, beginning in _BEGINNINGS.items():
         if beginning.match(head):
             return "eml" if kind == "mbox" and in_maildir else kind
-    if re.match(rb"PK\x03\x04|PAR1|\xd0\xcf\x11\xe0|\x28\xb5\x2f\xfd", head):
-        if file.is_named:
-            raise Refused(f"{file.name} is zip, zstd, Excel or Parquet: unpack it, or save as CSV")
-        return None
     if may_be_text:
         return "text"
     if file.is_named:

@@ -5,11 +5,12 @@ import io
 import logging
 import re
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
 from producers.chunks import Row
 from producers.files.entry import Entry, Options
+from producers.files.numbers import Numbers
 from stream_mdl.errors import Refused
 from stream_mdl.events import MAX_RECORD_BYTES, BadRecord
 
@@ -18,7 +19,7 @@ logger = logging.getLogger(__name__)
 DELIMITERS = "\t,;|"
 MAX_LINES_ABOVE_HEADER = 30
 
-_DECIMAL_COMMA = re.compile(r"\s*[-+]?\d+,(?!\d{3}\s*$)\d+\s*")  # 1,234 is ambiguous
+_SUMS = re.compile(r"\s*(grand |sub-?)?(totals?|sum):?[-+\d\s.,%]*", re.I)
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -38,25 +39,40 @@ def read(entry: Entry, options: Options) -> Iterator[Row]:
     columns = _columns(entry, header, options)
     fields = options.fields
     numeric = [*fields.features, fields.weight or "weight", fields.label or "label"]
-    numeric = [name for name in numeric if name in columns and header.delimiter != ","]
-    for number, cells in _records(chain(top[header.line :], lines), header):
+    numbers = Numbers([name for name in numeric if name in columns])
+    texts = [columns[name] for name in fields.text or ("text",) if name in columns]
+    records = _filled(_records(chain(top[header.line :], lines), header), header)
+    for (number, cells, content), (following, _, _) in pairwise(chain(records, [(0, None, "")])):
+        # Further up, "Total" may be the whole text of a review, or the name of an account.
+        if cells and _SUMS.fullmatch(content) and (not following or _lacks(cells, texts)):
+            logger.info("%s, line %d: passed over a row of totals", entry.name, number)
+            continue
         try:
             if cells is None:
                 raise BadRecord("malformed", "a quotation mark is unpaired, or the row is too long")
-            content = "".join(cells)
-            if not content.strip() or cells == header.names:
-                continue
             if not content.isascii() and _UNDECODED.search(content):
                 raise BadRecord("malformed", wrong_encoding(options.encoding))
             record = _record(cells, header, columns)
+            numbers.make_plain(record)
         except BadRecord as error:
             yield entry.rejected(number, error)
             continue
-        for name in numeric:
-            if _DECIMAL_COMMA.fullmatch(record[name]):
-                record[name] = record[name].replace(",", ".")
         record.setdefault("domain", entry.domain)
         yield entry.mapped_row(number, record, options, fields)
+
+
+def _filled(
+    records: Iterator[tuple[int, list[str] | None]], header: Header
+) -> Iterator[tuple[int, list[str] | None, str]]:
+    """Less empty rows and repeated headers, and with each row's cells joined."""
+    for number, cells in records:
+        content = "".join(cells or ())
+        if cells is None or (content.strip() and cells != header.names):
+            yield number, cells, content
+
+
+def _lacks(cells: list[str], texts: list[int]) -> bool:
+    return bool(texts) and not any(cells[at].strip() for at in texts if at < len(cells))
 
 
 def wrong_encoding(codec: str) -> str:

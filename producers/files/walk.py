@@ -96,9 +96,13 @@ class Walk:
             yield file
 
 
+def has_pipe(paths: Sequence[str]) -> bool:
+    return not all(path != "-" and (Path(path).is_file() or Path(path).is_dir()) for path in paths)
+
+
 def total_bytes(paths: Sequence[str]) -> int | None:
     """The size of the files under the paths; None if one is a pipe."""
-    if not all(path != "-" and (Path(path).is_file() or Path(path).is_dir()) for path in paths):
+    if has_pipe(paths):
         return None
     return sum(Path(name).stat().st_size for path in paths for name, _ in _disk_files(path))
 

@@ -89,6 +89,7 @@ def adapt(source: "Source", as_json: bool, **options: Any) -> None:
         if is_foreign and context.get_parameter_source(str(option.name)) != ParameterSource.DEFAULT:
             where = "--score" if mode == "score" else f"--method {mode}"
             raise click.UsageError(f"{option.opts[0]} has no meaning with {where}")
+    source.shuffle = bool(source.shuffle)  # a fitted model does not depend on the order
     if mode == "score":
         summary = _score(source, options["score"], options["each"])
     elif options["out"] is None:

@@ -110,7 +110,10 @@ _READING: dict[str, dict[str, Any]] = {
         "help": "Read every file as this, whatever its name and first bytes suggest.",
     },
     "encoding": {"default": "utf-8", "metavar": "NAME", "help": "Of tables and text files."},
-    "shuffle": {"is_flag": True, "help": "Put all events in random order."},
+    "shuffle": {
+        "default": None,
+        "help": "Put all events in random order.  [default: if files are sorted by label]",
+    },
     "interleave": {"is_flag": True, "help": "Mix the domains, keeping the order within each."},
     "seed": {"default": 0, "help": "Fixes every random choice."},
     "label_delay": {
@@ -142,8 +145,11 @@ def _with_source(command: Command, paths: Decorator, *, only_content: bool = Fal
 
     columns = _field_options("column", _CONTENT_FIELDS if only_content else _FIELDS)
     labels = [] if only_content else _label_options()
-    others = [click.option(f"--{name.replace('_', '-')}", **_READING[name]) for name in reading]
-    return in_section("Reading the files", [paths, *columns, *labels, *others], with_source)
+    flags = {name: f"--{name.replace('_', '-')}" for name in reading}
+    flags["shuffle"] = "--shuffle/--no-shuffle"
+    others = [click.option(flags[name], **_READING[name]) for name in reading]
+    heading = "Reading each PATH (a file, folder or tar archive, or - for standard input)"
+    return in_section(heading, [paths, *columns, *labels, *others], with_source)
 
 
 def input_options(command: Command) -> Command:

@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from producers.source import Source
 from stream_mdl.errors import Refused
 from stream_mdl.events import MAX_RECORD_BYTES
 from stream_mdl.mapping import FieldMap
@@ -32,6 +33,15 @@ def census(read):
         ("ann/Maildir/.Junk/cur/1:2,S", "ann", 1),
         ("ann/Maildir/new/1", "ann", None),
         ("ann/.Sent/cur/1", "ann", None),
+        ("ann/Maildir/.INBOX.Spam/cur/1", "ann", 1),
+        ("ann/.Spam.2024/cur/1", "ann", 1),
+        ("ann/[Gmail].sbd/Spam", "ann", 1),
+        ("ann/[Gmail]/Spam/cur/1", "ann", 1),
+        ("ann/Junk.sbd/2024", "ann", 1),
+        ("ann/Inbox.sbd/Tours", "ann", None),
+        ("ann/Inbox/1.eml", "ann", None),
+        ("ann/INBOX/Spam/1.eml", "ann", 1),
+        ("ann/INBOX/Junk.mbox/mbox", "ann", 1),
         ("ann/spam.mbox", "ann", 1),
         ("ann/Junk", "ann", 1),
         ("ann/Junk Email.mbox", "ann", 1),
@@ -66,11 +76,19 @@ def test_label_folders_can_be_given_one_by_one_and_under_other_names(tmp_path):
     assert census(read) == {("ann", -1): 1, ("ann", 1): 1}
 
 
+def test_spam_beside_an_unlabelled_inbox_is_refused_before_any_event_goes_on(tmp_path):
+    write(tmp_path / "ann/Inbox", (SEPARATOR + MESSAGE) * 20_000)
+    write(tmp_path / "ann/Junk", SEPARATOR + MESSAGE)
+    with pytest.raises(Refused, match=r"ann/Inbox has none.*--negative Inbox"):
+        next(Source((str(tmp_path),)).chunks())
+    assert census(events(tmp_path / "ann/Junk")) == {("ann", 1): 1}
+
+
 def test_a_maildir_says_when_its_inbox_has_no_label(tmp_path, caplog):
     box = mailbox.Maildir(tmp_path / "ann")
-    box.add(MESSAGE)
-    box.add_folder("Spam").add(MESSAGE)
-    assert census(events(tmp_path / "ann")) == {("ann", None): 1, ("ann", 1): 1}
+    for folder in (box, box.add_folder("Spam"), box.add_folder("Ham")):
+        folder.add(MESSAGE)
+    assert census(events(tmp_path / "ann")) == {("ann", None): 1, ("ann", 1): 1, ("ann", -1): 1}
     assert "has no label" in caplog.text
 
 
@@ -186,5 +204,5 @@ def test_a_gmail_export_is_labelled_by_its_folders_but_not_by_a_senders_header(t
     read = events(path, fields=FieldMap(negative=("inbox",)))
     assert [event.label for event in read] == [1, -1, None, None]
     assert not caplog.text
-    assert [event.label for event in events(path)] == [1, None, None, None]
-    assert "every label is positive" in caplog.text
+    with pytest.raises(Refused, match="every label is positive"):
+        events(path)

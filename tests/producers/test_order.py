@@ -1,8 +1,9 @@
+import json
 import random
 
 import pytest
 
-from tests.producers.reading import events, write_lines
+from tests.producers.reading import events, write, write_lines
 
 
 @pytest.fixture
@@ -31,21 +32,38 @@ def test_interleaving_spreads_each_domain_over_the_stream_in_its_own_order(corpu
     assert 95 <= sum(event.domain == "b" for event in read[:1100]) <= 105
 
 
-@pytest.mark.parametrize(
-    ("settings", "warnings"), [({}, 1), ({"interleave": True}, 1), ({"shuffle": True}, 0)]
-)
-def test_a_stream_sorted_by_label_is_pointed_out_once(corpus, caplog, settings, warnings):
-    events(corpus, **settings)
-    assert caplog.text.count("sorted by label") == warnings
+def test_files_sorted_by_label_are_shuffled_unless_that_is_turned_off(corpus, caplog):
+    assert events(corpus, seed=1) == events(corpus, seed=1, shuffle=True)
+    assert numbers(events(corpus, shuffle=False)) == list(range(6600))
+    assert "add --shuffle" not in caplog.text
 
 
-def test_sorting_is_noticed_when_the_second_label_comes_late(tmp_path, caplog):
-    events(
-        write_lines(
-            tmp_path / "a.jsonl", [{"text": "", "label": n < 30_000} for n in range(40_000)]
-        )
-    )
-    assert "sorted by label" in caplog.text
+@pytest.mark.parametrize("first", [16_380, 30_000])
+def test_sorting_is_mended_when_the_second_label_comes_late(tmp_path, first):
+    lines = (f"{n},{n < first}\n" for n in range(40_000))
+    read = events(write(tmp_path / "a.csv", "text,label\n" + "".join(lines)))
+    assert sorted(numbers(read)) == list(range(40_000))
+    assert {event.label for event in read[:100]} == {1, -1}
+
+
+def test_a_stream_that_only_starts_with_one_label_keeps_its_order(tmp_path):
+    rng = random.Random(0)
+    lines = (f"{n},{n > 17_000 and rng.random() < 0.1}\n" for n in range(60_000))
+    path = write(tmp_path / "a.csv", "text,label\n" + "".join(lines))
+    assert numbers(events(path)) == list(range(60_000))
+
+
+@pytest.mark.parametrize("case", ["interleaved", "piped", "late label", "order"])
+def test_a_sorted_stream_that_must_keep_its_order_is_pointed_out_once(
+    corpus, caplog, monkeypatch, case
+):
+    last = {"late label": {"id": 1, "label": 1}, "order": {"forget": True}}.get(case, {"text": "0"})
+    write(corpus, corpus.read_text() + json.dumps({"domain": "b", **last}))
+    with corpus.open() as stdin:
+        monkeypatch.setattr("sys.stdin", stdin)
+        read = events("-" if case == "piped" else corpus, interleave=case == "interleaved")
+    assert numbers(event for event in read if event.domain == "a") == list(range(6000))
+    assert caplog.text.count("add --shuffle") == 1
 
 
 @pytest.mark.parametrize("share", [0, 0.02, 0.5])
@@ -53,7 +71,8 @@ def test_sorting_is_noticed_when_the_second_label_comes_late(tmp_path, caplog):
 def test_random_order_is_not_called_sorted(tmp_path, caplog, share, size):
     rng = random.Random(0)
     records = [{"domain": n % 7, "text": "", "label": rng.random() < share} for n in range(size)]
-    assert len(events(write_lines(tmp_path / "a.jsonl", records))) == size
+    read = events(write_lines(tmp_path / "a.jsonl", records))
+    assert [int(event.domain) for event in read] == [n % 7 for n in range(size)]
     assert "sorted" not in caplog.text
 
 

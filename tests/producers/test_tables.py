@@ -21,6 +21,9 @@ AS_SAVED = {
     "empty rows": CLEAN.replace("007", ",,\n\n007") + ",,\n",
     "two exports joined": CLEAN.replace("007", "domain,text,label\n007"),
     "trailing separators": CLEAN.replace("am\n", "am,\n"),
+    "totals": CLEAN + "Total,,2\n,,\n",
+    "totals under the text": CLEAN + ",TOTAL:,1\n",
+    "subtotals": CLEAN.replace("007", "Subtotal,,1\n007") + "Grand total\n",
     "windows": CLEAN.replace("am\n", "am\r\n").replace("label\n", "label\r\n"),
 }
 
@@ -122,7 +125,7 @@ def test_a_table_without_labels_says_so(tmp_path, caplog):
 
 def test_a_table_in_another_encoding_is_refused_and_does_not_lose_its_accented_rows(tmp_path):
     lines = "text,label\n" + ("plain,1\n" * 20 + "café,0\n") * 10
-    with pytest.raises(Refused, match=r"line 22, and 9 more of the first 210 .* --encoding"):
+    with pytest.raises(Refused, match=r"line 22, and 9 more of 210 .* --encoding"):
         rows(write(tmp_path / "a.csv", lines.encode("cp1252")))
 
 
@@ -147,3 +150,51 @@ def test_a_weight_beside_a_users_own_columns_counts_only_when_it_is_named(tmp_pa
     path = write(tmp_path / "a.csv", "text,label,weight\nA heavy pan,1,2.5\n")
     maps = FieldMap(), FieldMap(text=("text",)), FieldMap(text=("text",), weight="weight")
     assert [events(path, fields=fields)[0].weight for fields in maps] == [2.5, None, 2.5]
+
+
+def test_total_may_be_a_text_or_an_account(tmp_path):
+    path = write(tmp_path / "a.csv", "domain,text,label\n7,Total,1\nTotal,1,0\nTotal,fuel,1\n")
+    assert outline(rows(path)) == [(2, "Total"), (3, "1"), (4, "fuel")]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (
+            ["1,234.5", "1,234,567", "1 234", "1'234.5", "2.500"],
+            [1234.5, 1234567, 1234, 1234.5, 2.5],
+        ),
+        (["1.234,5", "1\u202f234,5", "0,125", "-1234,567"], [1234.5, 1234.5, 0.125, -1234.567]),
+        (["1,234", "0,5", "2.500"], ["1,234 in 'price' is ambiguous", 0.5, "2.500 in 'price' is"]),
+        (["12 kg"], ["`price` is not a number"]),
+    ],
+)
+def test_a_number_is_read_as_a_spreadsheet_shows_it_or_else_named(tmp_path, cells, expected):
+    path = write(tmp_path / "a.csv", "price\n" + "".join(f'"{cell}"\n' for cell in cells))
+    for row, value in zip(rows(path, fields=FieldMap(features=("price",))), expected, strict=True):
+        if isinstance(value, str):
+            assert row.rejection.detail.startswith(value)
+        else:
+            assert row.event.features == {"price": value}
+
+
+def test_a_later_file_in_another_encoding_is_refused_too(tmp_path):
+    write(tmp_path / "a.csv", "text,label\n" + "a,1\nb,0\n" * 3000)
+    write(tmp_path / "b.csv", ("text,label\n" + "café,0\n" * 10).encode("cp1252"))
+    with pytest.raises(Refused, match=r"b.csv, line 2, .* --encoding"):
+        rows(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "email,message,label\nme@example.org,hi,1\n", "addresses in 'email'"),
+        ("a.jsonl", '{"email": "me@example.org", "body": "hi"}', "addresses in 'email'"),
+        ("a.xlsx", "PK\x03\x04", "save the sheet as CSV"),
+        ("renamed.csv", "PK\x03\x04", "save the sheet as CSV"),
+        ("a.jsonl", '[{"text": "hi"}]', "one JSON document"),
+    ],
+)
+def test_a_file_that_is_not_what_it_seems_is_refused(tmp_path, name, content, message):
+    with pytest.raises(Refused, match=message):
+        rows(write(tmp_path / name, content))
