@@ -1,11 +1,15 @@
 """The docs' examples run, their links lead somewhere, and their tables are complete."""
 
 import doctest
+import json
 import os
 import re
 import shlex
+import shutil
+import socket
 import subprocess
 import sys
+import time
 import tomllib
 from pathlib import Path
 
@@ -13,10 +17,12 @@ import click
 import msgspec
 import pytest
 
+from stream_mdl.answers import Prediction
 from stream_mdl.cli import main
-from stream_mdl.events import REASONS, Event
+from stream_mdl.events import REASONS, Decoder, Event
 from stream_mdl.service.settings import WorkerSettings
 from stream_mdl.settings import ModelSettings, Policy
+from tests.support.examples import write_example_files
 
 ROOT = Path(__file__).parent.parent
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -27,17 +33,76 @@ def blocks(page, language):
     return re.findall(rf"^ *```(?:{language})\n(.*?)^ *```", TEXTS[page], re.M | re.S)
 
 
-@pytest.mark.parametrize("page", ["README.md", "feedback.md"])
-def test_the_shell_examples_run_as_written(page, bootstrap, topic, tmp_path):
-    script = "".join(blocks(page, "sh"))
-    script = script.replace("127.0.0.1:9092", bootstrap).replace("--topic mail", f"--topic {topic}")
+@pytest.fixture
+def shell(tmp_path):
+    """Runs a script beside the files that the docs speak of, and returns what it printed."""
+    write_example_files(tmp_path)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = {**os.environ, "PATH": path, "STREAM_MDL_HTTP": "127.0.0.1:0"}
-    done = subprocess.run(
-        ["bash", "-ec", script], cwd=tmp_path, env=environment, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    assert "error rate" in done.stdout
+
+    def run(script):
+        command = ["bash", "-o", "pipefail", "-ec", script]
+        done = subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run
+
+
+def with_kafka(script, bootstrap, topic):
+    script = re.sub(r"--topic \w+", f"--topic {topic}", script.replace("127.0.0.1:9092", bootstrap))
+    return f"export STREAM_MDL_BOOTSTRAP={bootstrap}\n{script}"
+
+
+@pytest.mark.parametrize("page", ["compare.md", "feedback.md", "files.md", "papers.md"])
+def test_the_shell_examples_run_as_written(page, shell):
+    printed = shell("".join(blocks(page, "sh")))
+    assert "error rate" in printed
+    assert set(re.findall(r"^ +rejected +(\S+)", printed, re.M)) == {"0"}
+
+
+@pytest.mark.parametrize(("page", "result"), [("README.md", "error rate"), ("kafka.md", "resume")])
+def test_the_examples_with_a_broker_run_as_written(page, result, shell, bootstrap, topic):
+    local = [block for block in blocks(page, "sh") if "example.com" not in block]
+    assert result in shell(with_kafka("".join(local), bootstrap, topic))
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="no curl")
+def test_the_requests_shown_get_answers_with_the_keys_shown(shell, bootstrap, topic, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    replay = "stream-mdl generate --events 2000 | stream-mdl replay - --topic mail"
+    shell(with_kafka(replay, bootstrap, topic))
+    run = ["run", "--bootstrap", bootstrap, "--topic", topic, "--state", "s", "--http", address]
+    worker = subprocess.Popen([sys.executable, "-m", "stream_mdl", *run], cwd=tmp_path)
+    try:
+        deadline = time.monotonic() + 300  # it may have to compile
+        while '"group"' not in shell(f"curl -s {address}/domains/shopper-1 || true"):
+            assert worker.poll() is None and time.monotonic() < deadline
+            time.sleep(0.2)
+        examples = re.findall(r"^\$ (curl .*)\n(.*)", TEXTS["http.md"], re.M)
+        assert examples
+        for request, shown in examples:
+            answer = shell(request.replace("127.0.0.1:9464", address))
+            assert json.loads(answer).keys() == json.loads(shown).keys()
+    finally:
+        worker.terminate()
+        worker.wait()
+
+
+def test_the_records_shown_are_in_the_wire_format():
+    event, prediction, _ = blocks("events.md", "json")
+    shown = [block.encode() for block in (event, *blocks("mail.md", "json"))]
+    assert [event.label for event in Decoder().decode(shown).events] == [1, -1]
+    decoded = msgspec.json.decode(prediction, type=Prediction)
+    assert msgspec.to_builtins(decoded) == json.loads(prediction)
+
+
+def test_every_benchmark_shown_exists():
+    shown = re.findall(r"python (?:-m )?benchmarks[./](\w+)", "".join(TEXTS.values()))
+    assert shown and set(shown) <= {path.stem for path in (ROOT / "benchmarks").iterdir()}
 
 
 @pytest.mark.parametrize("page", [name for name, text in TEXTS.items() if ">>> " in text])
