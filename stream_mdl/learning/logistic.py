@@ -69,8 +69,9 @@ def logistic(sample: Sample, group: Array | None = None, penalty: float = PENALT
     counts = documents_with(sample.matrix) * (1 if group is None else group)
     common, lone = sample.matrix[:, counts > 1], sample.matrix[:, counts == 1]
     lengths = np.sqrt(lone.power(2).sum(1))
-    bias = np.ones((len(lengths), 1))
-    matrix = sparse.hstack([common, sparse.diags_array(lengths), sparse.csr_array(bias)], "csr")
+    # Blocks that are all CSR are joined without a conversion.
+    blocks = common, sparse.diags_array(lengths), np.ones((len(lengths), 1))
+    matrix = sparse.hstack([sparse.csr_array(block) for block in blocks], "csr")
     solution = _minimise(Sample(matrix, sample.labels, sample.weights), penalty)
     model = np.zeros(len(counts) + 1)
     model[np.append(counts > 1, False)] = solution[: common.shape[1]]
