@@ -47,7 +47,11 @@ _MAX_TEXT_BYTES = 1 << 14
 _MAX_HTML_BYTES = 1 << 17  # styles and markup come first, and can be most of a message
 
 # No pattern can fail after a long scan and then retry it, which keeps the time linear.
-_VERDICT_TAG = re.compile(r"[\[{*]{1,5} ?(?:possible |suspected )?(?:spam|junk)\??[\]}*]+", re.I)
+_VERDICT_TAG = re.compile(
+    r"[\[{*]{1,5} ?(?:possible |probable |likely |suspected )?(?:spam|junk)"
+    r"[-?:=()\d. ]{0,12}[\]}*]+",  # some filters add their score
+    re.I,
+)
 _RELAY = re.compile(r" (?:from|by) +([^\s;]+)|\[([\d.]{7,15})\]")
 _LINK_HOST = re.compile(r"://(?:[^\s/@<>\"']{0,80}@)?([\w.%-]{1,100})")
 _UNSEEN = re.compile(r"<(?:!--.*?(?:-->|\Z)|(style|script)\b.*?(?:</\1>?|\Z))", re.I | re.S)

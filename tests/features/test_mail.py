@@ -69,7 +69,18 @@ def test_a_filters_verdict_changes_nothing(verdict):
     assert read(b"Broken line\n" + verdict + b"\n\nHi") == read("Broken line\n\nHi")
 
 
-@pytest.mark.parametrize("tag", ["[SPAM]", "*****SPAM*****", "{Spam?}"])
+@pytest.mark.parametrize(
+    "tag",
+    [
+        "[SPAM]",
+        "*****SPAM*****",
+        "{Spam?}",
+        "[SPAM: 7.2]",
+        "***SPAM(5.3)***",
+        "*** SPAM ***",
+        "[Likely spam]",
+    ],
+)
 def test_a_verdict_in_the_subject_is_left_out(tag):
     assert read(f"Subject: {tag} spam and eggs\n\n")["subject"] == "spam and eggs"
 
