@@ -32,11 +32,15 @@ def refuse_if_misread(chunk: Chunk, options: Options) -> None:
                 f"{chunk.origin(position)}, and {counts[detail] - 1} more of {len(events)} "
                 f"records: {detail}"
             )
-    first = [event for event in events[:MIN_MISREAD] if event.domain]
+
+
+def refuse_addresses(chunk: Chunk, options: Options) -> None:
+    """In most people's data, `email` is an address."""
+    first = [event for event in chunk.batch.events[:MIN_MISREAD] if event.domain]
     if first and all(_is_only_an_address(event) for event in first):
         raise Refused(
-            f"{chunk.files[0]} has addresses in {fields.email or 'email'!r}, where whole mail "
-            "messages belong: name the text with --text-column"
+            f"{chunk.files[0]} has addresses in {options.fields.email or 'email'!r}, where whole "
+            "mail messages belong: name the text with --text-column"
         )
 
 

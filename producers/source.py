@@ -63,7 +63,9 @@ class Source:
                 logger.warning("further rejected records are counted but not listed")
 
     def _reported(self, chunks: Iterable[Chunk], options: files.Options) -> Iterator[Chunk]:
-        for chunk in chunks:
+        for number, chunk in enumerate(chunks):
+            if number == 0:
+                misreading.refuse_addresses(chunk, options)
             misreading.refuse_if_misread(chunk, options)
             self.report(chunk, chunk.batch.rejections)
             yield chunk

@@ -185,10 +185,11 @@ def require_same(stored: ModelSettings, given: Mapping[str, Any]) -> None:
     """A setting that is not given takes its stored value. One that is given must match."""
     fields = {field.name: field.type for field in msgspec.structs.fields(ModelSettings)}
     for name in sorted(given, key=lambda name: name != "learner"):
-        try:
-            wanted = msgspec.convert(given[name], fields[name], strict=False)
-        except (KeyError, msgspec.ValidationError) as error:
-            raise Refused(f"bad setting `{name}`: {error}") from error
+        if name not in fields:
+            raise Refused(f"there is no setting `{name}`")
+        # Alone, as a setting that clashes with the defaults may well suit the stored ones.
+        alone = msgspec.defstruct("Alone", [(name, fields[name])])
+        wanted = getattr(checked(alone, {name: given[name]}), name)
         if wanted != (value := getattr(stored, name)):
             raise Refused(
                 f"the snapshot was made with {name.replace('_', '-')} = "

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from functools import lru_cache
 
 from producers.files.entry import Entry, Options
 from producers.files.walk import MAILDIR_FOLDERS, File
@@ -94,10 +95,10 @@ class Layout:
 
     def _label(self, name: str) -> int | None:
         """A Maildir writes a folder inside another as `.INBOX.Spam`; Thunderbird adds `.sbd`."""
-        names = [name.removesuffix(".sbd")]
-        if name.startswith("."):
-            names = [name[1:], *reversed(name.split(".")[2:]), name.split(".")[1]]
-        signs = (folder_label(name, self._options.fields) for name in names)
+        if not name.startswith("."):
+            return folder_label(name.removesuffix(".sbd"), self._options.fields)
+        names = name[1:], *reversed(name[1:].split("."))
+        signs = (folder_label(part, self._options.fields) for part in names)
         return next(filter(None, signs), None)
 
     def _domain(self, place: tuple[str, ...]) -> str:
@@ -115,6 +116,7 @@ def folder_label(name: str, fields: FieldMap) -> int | None:
     return None if usual is None else 1 if usual[1] else -1
 
 
+@lru_cache(maxsize=1)  # files come folder by folder
 def _above_mail_folders(place: tuple[str, ...]) -> tuple[str, ...]:
     """The account, where its folders lie inside one another. As domains they would leak labels."""
     nests = (depth for depth, part in enumerate(place) if _NEST.fullmatch(part))

@@ -142,8 +142,9 @@ def _fit(source: "Source", options: dict[str, Any]) -> dict[str, object]:
             advance(chunk.bytes_read)
     if missing := (wanted | {domain}) - seen - {None}:
         raise click.ClickException(f"the files have no domain {min(missing)!r}")
-    for chunk in dataclasses.replace(source, paths=options["targets"]).chunks():
-        tuning.add(chunk.batch.events)
+    if options["targets"]:
+        for chunk in dataclasses.replace(source, paths=options["targets"]).chunks():
+            tuning.add(chunk.batch.events)
     given = {name: options[name] for name in ("penalty", "evenness") if options[name] is not None}
     model = Fead.fit_documents(taught, tuning, groups=groups, method=options["method"], **given)
     model.save(out)
@@ -160,6 +161,7 @@ def _score(source: "Source", path: Path, each: bool) -> dict[str, object]:
     from stream_mdl.work import OUTCOME
 
     model, scores, count = Fead.load(path), Scores(), 0
+    source.only_content = each
     for chunk in source.chunks():
         documents = Documents(chunk.batch.events)
         events = [chunk.batch.events[at] for at in documents.positions]

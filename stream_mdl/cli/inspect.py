@@ -5,17 +5,10 @@ import click
 import msgspec
 
 from stream_mdl.cli import output
+from stream_mdl.cli.setting_options import state_option
 
 if TYPE_CHECKING:
     from stream_mdl.model import Model
-
-state_option = click.option(
-    "--state",
-    type=click.Path(exists=True, path_type=Path),
-    envvar="STREAM_MDL_STATE",
-    required=True,
-    help="A state folder, which may be in use, or one snapshot file.",
-)
 
 
 @click.command()

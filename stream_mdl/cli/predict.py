@@ -12,9 +12,8 @@ import msgspec
 
 from stream_mdl.cli import output
 from stream_mdl.cli.input_options import content_options
-from stream_mdl.cli.inspect import state_option
 from stream_mdl.cli.sections import Sectioned
-from stream_mdl.cli.setting_options import setting_options
+from stream_mdl.cli.setting_options import setting_options, state_option
 from stream_mdl.events import Event, has_content
 from stream_mdl.settings import Policy
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from stream_mdl.cli import output
-from stream_mdl.cli.inspect import state_option
+from stream_mdl.cli.setting_options import state_option
 
 
 @click.command()

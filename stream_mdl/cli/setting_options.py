@@ -134,3 +134,11 @@ config_option = click.option(
     callback=_read_config,
     help="A TOML file whose keys are these options. Flags and variables override it.",
 )
+
+state_option = click.option(
+    "--state",
+    type=click.Path(exists=True, path_type=Path),
+    envvar="STREAM_MDL_STATE",
+    required=True,
+    help="A state folder, which may be in use, or one snapshot file.",
+)

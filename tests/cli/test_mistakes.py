@@ -53,3 +53,13 @@ def test_help_lists_every_option_of_run_with_the_workers_own_first():
     assert all(option.opts[0] in text for option in main.get_command(None, "run").params)
     order = ["--topic", "Reaching Kafka:", "--bootstrap", "The model", "--groups", "The policy"]
     assert sorted(order, key=text.index) == order
+
+
+def test_a_bad_setting_is_named_alike_for_a_new_and_a_saved_model():
+    def last_line(line):
+        return CliRunner().invoke(main, f"evaluate a.csv {line}".split()).output.splitlines()[-1]
+
+    new = last_line("--groups 0")
+    last_line("--state saved --memory 16MiB")
+    assert last_line("--state saved --groups 0") == new
+    assert "`groups` must be a whole number >= 1" in new

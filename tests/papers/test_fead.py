@@ -188,7 +188,7 @@ def test_bad_training_data_and_files_are_refused(tmp_path):
 
 
 @pytest.mark.parametrize("target", [["--target", "new.jsonl"], ["new.jsonl", "--domain", "new"]])
-def test_command_trains_saves_and_scores_as_the_class_does(tmp_path, monkeypatch, target):
+def test_command_trains_saves_and_scores_as_the_class_does(tmp_path, monkeypatch, caplog, target):
     monkeypatch.chdir(tmp_path)
     data = {
         name: list(drifting(size, size, name == "old"))
@@ -210,3 +210,6 @@ def test_command_trains_saves_and_scores_as_the_class_does(tmp_path, monkeypatch
     assert [json.loads(line)["probability"] for line in lines] == pytest.approx(probabilities)
     summary = json.loads(adapt("--score", "model", "test.jsonl", "--json"))
     assert summary["errors"] == np.not_equal(expected.predict_many(xs), ys).sum()
+    (tmp_path / "unlabelled.jsonl").write_text('{"text": "word"}')
+    assert len(adapt("--score", "model", "unlabelled.jsonl", "--each").splitlines()) == 1
+    assert not [record for record in caplog.records if record.levelname == "WARNING"]
