@@ -10,7 +10,7 @@ from stream_mdl.service.metrics import Metrics
 from stream_mdl.service.settings import WorkerSettings
 from stream_mdl.state.snapshot import Capture, Manifest
 from stream_mdl.state.store import Store
-from stream_mdl.transport.log import Writer
+from stream_mdl.transport.log import NoTopic, Writer
 
 logger = logging.getLogger(__name__)
 
@@ -95,7 +95,7 @@ class Checkpoints:
             self._writer.flush(_FLUSH_SECONDS)
             # In a list that the thread empties, since the executor would hold the copy for longer.
             holder = [self._capture()]
-        except (OSError, Unavailable) as error:
+        except (OSError, Unavailable, NoTopic) as error:
             self._fail(error)
             return
         self._writing = self._thread.submit(self._write, holder, time.monotonic() - started)

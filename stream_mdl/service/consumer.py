@@ -14,15 +14,16 @@ from stream_mdl.service.checkpoint import Checkpoints, SnapshotFailed
 from stream_mdl.service.feedback import Feedback
 from stream_mdl.service.handling import Handler
 from stream_mdl.service.health import Health
-from stream_mdl.service.holdings import Holdings, readable_offsets
+from stream_mdl.service.holdings import Holdings
 from stream_mdl.service.mixing import Mixer
 from stream_mdl.service.patience import Patience, Stopped
 from stream_mdl.service.settings import WorkerSettings
 from stream_mdl.service.strays import Strays
+from stream_mdl.service.topics import ends_of, readable_offsets
 from stream_mdl.service.watch import Watch, time_reached
 from stream_mdl.state.snapshot import Progress
 from stream_mdl.state.store import Store
-from stream_mdl.transport.log import GroupReader, Log, OffsetGone, Records
+from stream_mdl.transport.log import GroupReader, Log, NoTopic, OffsetGone, Records
 from stream_mdl.work import Status
 
 logger = logging.getLogger(__name__)
@@ -72,6 +73,10 @@ class Consumer:
         except Stopped:
             if self.holdings.progress:
                 raise SnapshotFailed("the broker was away") from None
+        except Refused:
+            with suppress(Unavailable, NoTopic):
+                self.watch.topics()  # it names a topic that was made anew, which may be the cause
+            raise
         finally:
             self.checkpoints.settle()
             reader.close()
@@ -141,10 +146,6 @@ class Consumer:
             for partition, offset in self.holdings.offsets.items():
                 reader.seek(partition, offset)
             return
-        except Refused:
-            with suppress(Unavailable):
-                self.watch.topics()  # it names a topic that was made anew; the clients do not
-            raise
         for records in polled:
             if wanted := _before(records, self._ends):
                 for piece in self.mixer.pieces(wanted):
@@ -200,7 +201,7 @@ class Consumer:
     def _close_gaps(self, partitions: Collection[int]) -> None:
         topic, progress = self.settings.topic, self.holdings.progress
         spans = self.patience.retry(lambda: self.log.spans(topic))
-        self.watch.ends = {partition: span.end for partition, span in spans.items()}
+        self.watch.ends = ends_of(spans)
         offsets = {partition: progress[partition].offset for partition in partitions}
         moved = readable_offsets(topic, offsets, spans, accept_gap=self.settings.accept_gap)
         for partition, offset in moved.items():
@@ -239,8 +240,7 @@ class Consumer:
         )
 
     def _ends_of(self, topic: str) -> dict[int, int]:
-        spans = self.patience.retry(lambda: self.log.spans(topic))
-        return {partition: span.end for partition, span in spans.items()}
+        return ends_of(self.patience.retry(lambda: self.log.spans(topic)))
 
 
 def _before(records: Records, ends: Mapping[int, int]) -> Records | None:

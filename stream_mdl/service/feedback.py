@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from stream_mdl.errors import Refused, Unavailable
-from stream_mdl.service.holdings import Holdings, readable_offsets
+from stream_mdl.service.holdings import Holdings
 from stream_mdl.service.settings import WorkerSettings
-from stream_mdl.transport.log import Log, OffsetGone, Records, Span
+from stream_mdl.service.topics import CLOCK_SKEW_MS, ends_of, readable_offsets
+from stream_mdl.transport.log import Log, NoTopic, OffsetGone, Records, Span
 
-CLOCK_SKEW_MS = 60_000  # how far producers' timestamps may be out of order
 _CATCH_UP_SECONDS = 0.1
 _MOST_HELD_BYTES = 8 << 20  # of one partition
 _RECORD_BYTES = 150  # in memory, beside its value
@@ -62,7 +62,7 @@ class Feedback:
         for partition, reached in holdings.progress.items():
             reached.feedback = {p: at for p, at in offsets.items() if p % partitions == partition}
             reached.epoch += bool(moved.keys() & reached.feedback.keys())
-        self.ends = {partition: span.end for partition, span in spans.items()}
+        self.ends = ends_of(spans)
         self.release()
 
     def release(self) -> None:
@@ -141,7 +141,7 @@ class Feedback:
                 self._unchecked = []
         except OffsetGone:
             self.follow()
-        except Unavailable:
+        except (Unavailable, NoTopic):
             pass  # the labels stay in `_unchecked` for the next turn
 
     def _is_behind(self) -> bool:

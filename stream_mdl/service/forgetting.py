@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from stream_mdl.learning.loop import Job
-from stream_mdl.service.feedback import CLOCK_SKEW_MS
+from stream_mdl.service.topics import CLOCK_SKEW_MS
 from stream_mdl.state.snapshot import Progress
 from stream_mdl.work import Kind
 

@@ -12,10 +12,10 @@ from stream_mdl.events import Batch, Decoder, Event, Rejection
 from stream_mdl.learning.domains import partitions_of
 from stream_mdl.learning.loop import Job
 from stream_mdl.pipeline import Pipeline, Totals, unmatched_labels
-from stream_mdl.service.feedback import CLOCK_SKEW_MS
 from stream_mdl.service.metrics import Metrics
 from stream_mdl.service.outputs import Outputs
 from stream_mdl.service.settings import WorkerSettings
+from stream_mdl.service.topics import CLOCK_SKEW_MS
 from stream_mdl.transport.log import Records
 
 logger = logging.getLogger(__name__)

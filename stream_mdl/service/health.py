@@ -18,6 +18,7 @@ class Health:
         self._last_beat = clock()
         self._patience = STUCK_SECONDS
         self._not_ready: str | None = "starting"
+        self.waiting_for: str | None = None  # said along with the reason for not being ready
 
     def beat(self) -> None:
         """Call on every turn of the loop, and while waiting for the broker."""
@@ -47,6 +48,9 @@ class Health:
         return self._not_ready or self.liveness_problem()
 
     def readiness_problem(self) -> str | None:
+        not_ready, cause = self._not_ready, self.waiting_for
+        if not_ready and cause:
+            return f"{not_ready}: {cause}"
         if self._metrics.nearly_all_rejected:
             return self.model_problem() or "nearly all recent records were rejected"
         return self.model_problem()

@@ -1,20 +1,15 @@
 """The partitions that a worker owns: their state comes from the store, and goes back to it."""
 
-import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 import numpy as np
 
-from stream_mdl.errors import Refused
 from stream_mdl.pipeline import Pipeline
-from stream_mdl.service.startup import Topics
+from stream_mdl.service.topics import Topics
 from stream_mdl.state import snapshot
 from stream_mdl.state.snapshot import Capture, Manifest, Progress
 from stream_mdl.state.store import Store
-from stream_mdl.transport.log import Span
 from stream_mdl.transport.partitioner import partition_of
-
-logger = logging.getLogger(__name__)
 
 
 class Holdings:
@@ -69,26 +64,3 @@ class Holdings:
         return snapshot.capture(
             self._pipeline, self.progress, state_id=self._stored.state_id, **origin
         )
-
-
-def readable_offsets(
-    topic: str, offsets: Mapping[int, int], spans: Mapping[int, Span], *, accept_gap: bool
-) -> dict[int, int]:
-    """The offsets that must move because their partitions no longer reach them."""
-    moved, gaps = {}, []
-    for partition, offset in offsets.items():
-        first, end = spans[partition]
-        if offset < first:
-            moved[partition] = first
-            gaps.append(f"offsets {offset} to {first - 1} of partition {partition} were never read")
-        elif offset > end:
-            moved[partition] = end
-            gaps.append(f"partition {partition} ends at {end}, but was read up to {offset}")
-    if gaps and not accept_gap:
-        raise Refused(
-            f"records are gone from the topic {topic}: {'; '.join(gaps)}. "
-            "Add --accept-gap to go on without them"
-        )
-    for gap in gaps:
-        logger.warning("accepting a gap in %s: %s", topic, gap)
-    return moved

@@ -1,4 +1,4 @@
-"""Waiting for the broker, without looking stuck and without ignoring a request to stop."""
+"""Waiting for the broker or a topic, without looking stuck or ignoring a request to stop."""
 
 import logging
 import threading
@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from stream_mdl.errors import Unavailable
 from stream_mdl.service.health import Health
+from stream_mdl.transport.log import NoTopic
 
 logger = logging.getLogger(__name__)
 Result = TypeVar("Result")
@@ -19,19 +20,23 @@ class Stopped(Exception):
 
 
 class Patience:
-    def __init__(self, health: Health) -> None:
+    def __init__(self, health: Health, *, waits_for_topics: bool) -> None:
         self._health = health
+        self._passing = (Unavailable, NoTopic) if waits_for_topics else (Unavailable,)
         self.stop = threading.Event()
 
     def retry(self, attempt: Callable[[], Result]) -> Result:
-        said = None
-        while True:
-            try:
-                return attempt()
-            except Unavailable as error:
-                if str(error) != said:
-                    logger.warning("waiting: %s", said := str(error))
-            self.pause()
+        try:
+            while True:
+                try:
+                    return attempt()
+                except self._passing as error:
+                    if str(error) != self._health.waiting_for:
+                        logger.warning("waiting: %s", error)
+                    self._health.waiting_for = str(error)
+                self.pause()
+        finally:
+            self._health.waiting_for = None
 
     def pause(self) -> None:
         self.stop.wait(_RETRY_SECONDS)

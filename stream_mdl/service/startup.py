@@ -4,14 +4,15 @@ import logging
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
-from stream_mdl.errors import Refused, Unavailable
+from stream_mdl.errors import Refused
 from stream_mdl.pipeline import Pipeline
 from stream_mdl.service.patience import Patience
 from stream_mdl.service.settings import WorkerSettings
+from stream_mdl.service.topics import Topics
 from stream_mdl.settings import ModelSettings, checked, require_same, split
 from stream_mdl.state import snapshot
 from stream_mdl.state.mix_log import MixLog
@@ -22,33 +23,6 @@ from stream_mdl.transport.log import Log, Topic
 logger = logging.getLogger(__name__)
 
 _WAITS_FOR_STRANGERS = 30  # longer than a killed member stays in its group
-
-
-class Topics(NamedTuple):
-    events: Topic
-    feedback: Topic | None
-
-    def as_origin(self) -> dict[str, Any]:
-        """The fields that tie a manifest to these topics."""
-        feedback = self.feedback and TopicRef(self.feedback.name, self.feedback.id)
-        topic = TopicRef(self.events.name, self.events.id)
-        return {"topic": topic, "feedback_topic": feedback, "partitions": self.events.partitions}
-
-
-def find_topics(log: Log, settings: WorkerSettings, *, must_exist: bool = False) -> Topics:
-    def find(name: str) -> Topic:
-        topic = log.describe(name)
-        if topic is None:
-            raise (Refused if must_exist else Unavailable)(f"the topic {name} does not exist")
-        if topic.compacted:
-            raise Refused(
-                f"the topic {name} is compacted, which drops events that share a key; "
-                "set its cleanup.policy to delete"
-            )
-        return topic
-
-    feedback = find(settings.feedback_topic) if settings.feedback_topic else None
-    return Topics(find(settings.topic), feedback)
 
 
 def blank_pipeline(store: Store, settings: WorkerSettings, given: Mapping[str, Any]) -> Pipeline:

@@ -8,8 +8,8 @@ from stream_mdl.errors import Refused, Unavailable
 from stream_mdl.service.holdings import Holdings
 from stream_mdl.service.metrics import Metrics
 from stream_mdl.service.settings import WorkerSettings
-from stream_mdl.service.startup import Topics, find_topics
-from stream_mdl.transport.log import Log
+from stream_mdl.service.topics import Topics, ends_of, find_topics
+from stream_mdl.transport.log import Log, NoTopic
 
 logger = logging.getLogger(__name__)
 
@@ -60,22 +60,20 @@ class Watch:
         while not self._closed.wait(_SECONDS_BETWEEN_LOOKS):
             try:
                 topics = self.topics()
-                self.ends = self._ends(topics.events.name)
-                self.feedback_ends = self._ends(topics.feedback.name) if topics.feedback else {}
+                self.ends = ends_of(self._log.spans(topics.events.name))
+                if topics.feedback:
+                    self.feedback_ends = ends_of(self._log.spans(topics.feedback.name))
                 self.report_lag()
                 if not reachable:
                     logger.info("the topic can be reached again")
                 reachable = True
-            except Unavailable as error:
+            except (Unavailable, NoTopic) as error:
                 if reachable and not self._closed.is_set():
                     logger.warning("waiting: %s", error)
                 reachable = False
             except BaseException as error:
                 self._failure = error
                 return
-
-    def _ends(self, topic: str) -> dict[int, int]:
-        return {partition: span.end for partition, span in self._log.spans(topic).items()}
 
 
 def time_reached(

@@ -23,6 +23,7 @@ from stream_mdl.service.outputs import Outputs
 from stream_mdl.service.patience import Patience, Stopped
 from stream_mdl.service.settings import WorkerSettings
 from stream_mdl.service.strays import Strays
+from stream_mdl.service.topics import find_topics
 from stream_mdl.service.watch import Watch
 from stream_mdl.state.mix_log import MixLog
 from stream_mdl.state.snapshot import Capture
@@ -50,10 +51,9 @@ class Worker:
             self.pipeline, shown_domains=settings.shown_domains, pinned=settings.pin
         )
         self.health = Health(self.metrics, clock)
-        self.health.set_not_ready("starting")
         self.holdings: Holdings | None = None
         self.address: str | None = None  # of the HTTP server, once it listens
-        self._patience = Patience(self.health)
+        self._patience = Patience(self.health, waits_for_topics=not settings.stop_at_end)
 
     def stop(self) -> None:
         """Ask `run` to write a last snapshot and return. Any thread may call this."""
@@ -88,7 +88,7 @@ class Worker:
 
     def _assemble(self, parts: ExitStack, slot: int) -> tuple[Consumer, str, str]:
         log, settings, store, retry = self._log, self._settings, self._store, self._patience.retry
-        topics = retry(lambda: startup.find_topics(log, settings, must_exist=settings.stop_at_end))
+        topics = retry(lambda: find_topics(log, settings))
         if (
             slot
             and topics.feedback

@@ -11,7 +11,7 @@ from contextlib import closing, suppress
 from stream_mdl.errors import Refused, StreamMdlError, Unavailable
 from stream_mdl.events import MAX_RECORD_BYTES
 from stream_mdl.transport.connect import Connection
-from stream_mdl.transport.log import GroupReader, OffsetGone, Owner, Span, Topic
+from stream_mdl.transport.log import GroupReader, NoTopic, Owner, Span, Topic
 
 logger = logging.getLogger(__name__)
 
@@ -38,18 +38,6 @@ def unreachable(connection: Connection, cause: str) -> Unavailable:
 
 def refused(connection: Connection, cause: str) -> Refused:
     return Refused(f"Kafka at {connection.bootstrap}: {connection.redact(cause)}")
-
-
-def missing(topic: str) -> Refused:
-    return Refused(f"the topic {topic!r} does not exist")
-
-
-def gone(topic: str, partition: int) -> OffsetGone:
-    return OffsetGone(f"partition {partition} of {topic!r} does not hold the offset being read")
-
-
-def fenced(instance: str) -> Refused:
-    return Refused(f"another process has joined the group as {instance!r}")
 
 
 class _Visitor:
@@ -92,7 +80,7 @@ class KafkaLog(ABC):
     def partitions(self, topic: str) -> int:
         if found := self._look_up(topic):
             return found[1]
-        raise missing(topic)
+        raise NoTopic(topic)
 
     def spans(self, topic: str) -> dict[int, Span]:
         count = self.partitions(topic)

@@ -1,7 +1,7 @@
 """The one interface over Kafka and the in-process log.
 
 A call that cannot reach the broker raises `Unavailable` within seconds. One that the broker
-turns down, such as a failed login, raises `Refused`.
+turns down, such as a failed login, raises `Refused`; for a missing topic, that is `NoTopic`.
 """
 
 import math
@@ -38,8 +38,19 @@ class Span(NamedTuple):
     end: int  # what a reader's position becomes once it has read all that is committed
 
 
+class NoTopic(Refused):
+    def __init__(self, topic: str) -> None:
+        super().__init__(f"the topic {topic!r} does not exist")
+
+
 class OffsetGone(Refused):
-    """A position lies outside what its partition holds."""
+    def __init__(self, topic: str, partition: int) -> None:
+        super().__init__(f"partition {partition} of {topic!r} does not hold the offset being read")
+
+
+class Fenced(Refused):
+    def __init__(self, instance: str) -> None:
+        super().__init__(f"another process has joined the group as {instance!r}")
 
 
 class Reader(Protocol):

@@ -9,8 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from stream_mdl.errors import Refused
-from stream_mdl.transport.log import OffsetGone, Owner, Records, Span, Topic
+from stream_mdl.transport.log import Fenced, NoTopic, OffsetGone, Owner, Records, Span, Topic
 from stream_mdl.transport.partitioner import partition_of
 
 
@@ -39,7 +38,6 @@ class MemoryLog:
         self._changed = threading.Condition()
         self._topics: dict[str, _Topic] = {}
         self._groups: defaultdict[str, dict[str, _Member]] = defaultdict(dict)
-        self.committed: defaultdict[str, dict[int, int]] = defaultdict(dict)
 
     def describe(self, topic: str) -> Topic | None:
         found = self._topics.get(topic)
@@ -111,7 +109,7 @@ class MemoryLog:
 
     def _partitions(self, topic: str) -> list[_Partition]:
         if topic not in self._topics:
-            raise Refused(f"the topic {topic!r} does not exist")
+            raise NoTopic(topic)
         return self._topics[topic].partitions
 
     def _rebalance(self, group: str) -> None:
@@ -165,7 +163,7 @@ class _Reader:
             if number >= len(partitions) or not (
                 partitions[number].first <= start <= partitions[number].end
             ):
-                raise OffsetGone(f"partition {number} of {self.topic!r} has no offset {start}")
+                raise OffsetGone(self.topic, number)
         found = []
         for number, start in list(self._positions.items()):
             held = partitions[number]
@@ -195,7 +193,7 @@ class _Member(_Reader):
         return super().poll(timeout, max_records)
 
     def commit(self, offsets: Mapping[int, int]) -> None:
-        self._log.committed[self._group].update(offsets)
+        """No lag tool watches this log."""
 
     def close(self) -> None:
         super().close()
@@ -218,7 +216,7 @@ class _Member(_Reader):
             self._owner.lost(sorted(lost))
         with self._log._changed:
             if self._peers().setdefault(self._instance, self) is not self:
-                raise Refused(f"another process has joined the group as {self._instance!r}")
+                raise Fenced(self._instance)
             self._log._rebalance(self._group)
 
     def _follow_share(self) -> None:

@@ -19,7 +19,7 @@ from stream_mdl.state.store import Store
 from stream_mdl.transport import memory
 from stream_mdl.transport.connect import Connection, connect
 from tests.support.logs import until, write
-from tests.support.workers import drain, running, send
+from tests.support.workers import drain, get, running, send
 
 MAIL = {"domain": "leaver", "text": "cheap pills", "label": 1}
 FORGET = {"domain": "leaver", "forget": True}
@@ -146,6 +146,41 @@ def test_a_topic_made_anew_with_fewer_partitions_leaves_no_old_snapshot_behind(l
     model = Model.load(tmp_path)
     assert (model.totals.events, model.domain("d0").events) == (22, 2)
     assert not holders(tmp_path)
+
+
+@pytest.mark.parametrize("feedback", [None, "labels"])
+def test_a_topic_deleted_between_two_questions_is_awaited_and_named_when_it_is_back(
+    log, tmp_path, monkeypatch, feedback
+):
+    spans, asked = log.spans, []
+
+    def deleted_just_now(topic):
+        asked.append(topic)
+        log.delete("mail")
+        return spans(topic)
+
+    send(log, "mail", [MAIL])
+    with (
+        pytest.raises(Refused, match="mail was deleted and made again"),
+        running(log, "mail", tmp_path, feedback_topic=feedback) as worker,
+    ):
+        until(lambda: worker.pipeline.totals.events == 1)
+        with monkeypatch.context() as patch:
+            patch.setattr(log, "spans", deleted_just_now)
+            send(log, "labels", [MAIL])
+            until(lambda: "mail" in asked)
+        send(log, "mail", [MAIL])
+        until(lambda: worker.failures)
+
+
+def test_readiness_names_a_missing_topic_until_it_is_there(log, tmp_path):
+    missing = 503, "starting: the topic 'later' does not exist\n"
+    with running(log, "later", tmp_path) as worker:
+        until(lambda: worker.address and get(worker.address, "/readyz") == missing)
+        log.ensure("later", 1)
+        until(lambda: get(worker.address, "/readyz") == (200, "ok\n"))
+    with pytest.raises(Refused, match="the topic 'never' does not exist"):
+        drain(log, "never", tmp_path / "other")
 
 
 def test_a_busy_worker_passes_the_transaction_markers_of_an_idle_partition(

@@ -18,12 +18,7 @@ from stream_mdl.transport.confluent.clients import explain, open_client
 from stream_mdl.transport.confluent.reader import Member, Reader
 from stream_mdl.transport.confluent.writer import Writer
 from stream_mdl.transport.connect import Connection
-from stream_mdl.transport.kafka_log import (
-    CALL_SECONDS,
-    TOPIC_SETTINGS,
-    KafkaLog,
-    unreachable,
-)
+from stream_mdl.transport.kafka_log import CALL_SECONDS, TOPIC_SETTINGS, KafkaLog, unreachable
 from stream_mdl.transport.log import Owner
 
 # "All brokers are down" comes at the first failed address, such as localhost's IPv6 one.

@@ -13,14 +13,8 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 from stream_mdl.errors import Refused
 from stream_mdl.transport.confluent.clients import explain, open_client
 from stream_mdl.transport.connect import Connection
-from stream_mdl.transport.kafka_log import (
-    FETCH_BYTES,
-    GROUP_TIMING,
-    PARTITION_WATCH_MS,
-    fenced,
-    gone,
-)
-from stream_mdl.transport.log import Owner, Records
+from stream_mdl.transport.kafka_log import FETCH_BYTES, GROUP_TIMING, PARTITION_WATCH_MS
+from stream_mdl.transport.log import Fenced, OffsetGone, Owner, Records
 
 SETTINGS = {
     "auto.offset.reset": "error",
@@ -126,7 +120,7 @@ class Reader:
 
     def _on_fetch_error(self, error: KafkaError, partition: int) -> None:
         if error.code() in (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION):
-            self._failure = self._failure or gone(self._topic, partition)
+            self._failure = self._failure or OffsetGone(self._topic, partition)
         else:
             self._on_error(error)
 
@@ -227,7 +221,7 @@ class Member(Reader):
             # it sends before joining again is then taken for a namesake's.
             self._must_reopen = not self._consumer.memberid()
             if not self._must_reopen:
-                self._failure = self._failure or fenced(self._instance)
+                self._failure = self._failure or Fenced(self._instance)
             self._drop(sorted(self._positions), self._owner.lost)
         else:
             super()._on_error(error)

@@ -13,10 +13,10 @@ from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
 
 from stream_mdl.transport.connect import Connection
-from stream_mdl.transport.kafka_log import GROUP_TIMING, PARTITION_WATCH_MS, fenced
+from stream_mdl.transport.kafka_log import GROUP_TIMING, PARTITION_WATCH_MS
 from stream_mdl.transport.kafka_python.clients import explained, open_client
 from stream_mdl.transport.kafka_python.reader import SETTINGS, Reader
-from stream_mdl.transport.log import Owner, Records
+from stream_mdl.transport.log import Fenced, Owner, Records
 
 
 class Member:
@@ -91,7 +91,7 @@ class Member:
                 return self._finish_joining() if self._joining else self._rejoin_if_needed()
             except errors.FencedInstanceIdError:
                 self._lose_all()
-                raise fenced(self._instance) from None
+                raise Fenced(self._instance) from None
 
     def _rejoin_if_needed(self) -> bool:
         coordinator = self._coordinator

@@ -15,10 +15,10 @@ from kafka.record.default_records import DefaultRecord, DefaultRecordBatch
 from kafka.record.memory_records import MemoryRecords
 
 from stream_mdl.transport.connect import Connection
-from stream_mdl.transport.kafka_log import FETCH_BYTES, gone
+from stream_mdl.transport.kafka_log import FETCH_BYTES
 from stream_mdl.transport.kafka_python.batches import unpack
 from stream_mdl.transport.kafka_python.clients import explained, open_client
-from stream_mdl.transport.log import Records
+from stream_mdl.transport.log import OffsetGone, Records
 
 SETTINGS = {
     "auto_offset_reset": "none",
@@ -138,9 +138,9 @@ class Reader:
             try:
                 fetched = self._consumer.poll(0, max_records=sys.maxsize)
             except errors.OffsetOutOfRangeError as error:
-                raise gone(self._topic, min(error.args[0]).partition) from None
+                raise OffsetGone(self._topic, min(error.args[0]).partition) from None
             except errors.LogTruncationError as error:
-                raise gone(self._topic, min(error.divergent_offsets).partition) from None
+                raise OffsetGone(self._topic, min(error.divergent_offsets).partition) from None
         for (_, partition), items in fetched.items():
             self._fetched[partition] = deque(
                 item.value
