@@ -18,11 +18,11 @@ from tests.support.logs import rows, until, write
 class Worker:
     """An `Owner` whose state is its offsets, handed over through `store`."""
 
-    def __init__(self, log, topic, name, store):
+    def __init__(self, log, topic, name, store, group=None):
         self.store, self.offsets = store, {}
         self.calls, self.seen = [], []
         self.thread = threading.current_thread()
-        self.reader = log.join(topic, topic, name, self)
+        self.reader = log.join(topic, group or topic, name, self)
 
     def assigned(self, partitions):
         self.note("assigned", partitions)

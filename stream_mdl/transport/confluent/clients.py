@@ -77,8 +77,6 @@ def open_client(
         "allow.auto.create.topics": False,
         "enable.metrics.push": False,
         "socket.nagle.disable": True,
-        # A broker that is shutting down can list no brokers, which leaves a client with none.
-        "metadata.recovery.rebootstrap.trigger.ms": 10_000,
         **{name: str(value) for name, value in security.items() if value},
         **TIMING,
         **own,

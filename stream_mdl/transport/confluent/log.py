@@ -43,10 +43,10 @@ class ConfluentLog(KafkaLog):
         self._call(lambda admin: admin.delete_topics([topic]), KafkaError.UNKNOWN_TOPIC_OR_PART)
 
     def reader(self, topic: str) -> Reader:
-        return Reader(self.connection, topic)
+        return Reader(self, topic)
 
     def _member(self, topic: str, group: str, instance: str, owner: Owner) -> Member:
-        return Member(self.connection, topic, group, instance, owner)
+        return Member(self, topic, group, instance, owner)
 
     def writer(self, patience: float = math.inf) -> Writer:
         return Writer(self, patience)

@@ -1,5 +1,6 @@
 """Reading, alone or in a group."""
 
+import logging
 import threading
 import time
 from collections import defaultdict
@@ -12,9 +13,11 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Topic
 
 from stream_mdl.errors import Refused
 from stream_mdl.transport.confluent.clients import explain, open_client
-from stream_mdl.transport.connect import Connection
-from stream_mdl.transport.kafka_log import FETCH_BYTES, GROUP_TIMING, PARTITION_WATCH_MS
+from stream_mdl.transport.confluent.lookout import Lookout
+from stream_mdl.transport.kafka_log import FETCH_BYTES, GROUP_TIMING, PARTITION_WATCH_MS, KafkaLog
 from stream_mdl.transport.log import Fenced, OffsetGone, Owner, Records
+
+logger = logging.getLogger(__name__)
 
 SETTINGS = {
     "auto.offset.reset": "error",
@@ -42,10 +45,8 @@ def _columns(partition: int, messages: list[Any]) -> Records:
 
 
 class Reader:
-    def __init__(
-        self, connection: Connection, topic: str, group: Mapping[str, Any] | None = None
-    ) -> None:
-        self._connection, self._topic = connection, topic
+    def __init__(self, log: KafkaLog, topic: str, group: Mapping[str, Any] | None = None) -> None:
+        self._log, self._topic = log, topic
         self._positions: dict[int, int] = {}
         self._moved: set[int] = set()  # partitions whose records in this poll are out of date
         self._failure: BaseException | None = None
@@ -66,6 +67,9 @@ class Reader:
 
     def poll(self, timeout: float, max_records: int) -> list[Records]:
         messages = self._receive(timeout, max_records)
+        if not messages and self._lookout.is_stranded(is_fetching=bool(self._positions)):
+            logger.warning("the client reading %s had lost every broker; replacing it", self._topic)
+            self._replace()
         by_partition: defaultdict[int | None, list[Message]] = defaultdict(list)
         for partition, run in groupby(messages, Message.partition):
             by_partition[partition] += run
@@ -88,8 +92,14 @@ class Reader:
         self._consumer.close()
 
     def _open(self) -> None:
-        own = self._settings | {"error_cb": self._on_notice}
-        self._consumer = open_client(Consumer, self._connection, own)
+        self._lookout = Lookout(self._log, self._topic)
+        own = self._settings | self._lookout.settings | {"error_cb": self._on_notice}
+        self._consumer = open_client(Consumer, self._log.connection, own)
+
+    def _replace(self) -> None:
+        self._consumer.close()
+        self._open()
+        self.assign(self._positions)
 
     def _named(self, offsets: Mapping[int, int]) -> list[TopicPartition]:
         return [TopicPartition(self._topic, n, int(offset)) for n, offset in offsets.items()]
@@ -130,15 +140,13 @@ class Reader:
             self._on_error(error)
 
     def _on_error(self, error: KafkaError) -> None:
-        failure = explain(self._connection, error)
+        failure = explain(self._log.connection, error)
         if isinstance(failure, Refused) and error.code() not in _RECOVERED_BY_ITSELF:
             self._failure = self._failure or failure
 
 
 class Member(Reader):
-    def __init__(
-        self, connection: Connection, topic: str, group: str, instance: str, owner: Owner
-    ) -> None:
+    def __init__(self, log: KafkaLog, topic: str, group: str, instance: str, owner: Owner) -> None:
         membership = {
             "group.id": group,
             "group.instance.id": instance,
@@ -146,14 +154,11 @@ class Member(Reader):
             "topic.metadata.refresh.interval.ms": PARTITION_WATCH_MS,
         }
         self._owner, self._instance = owner, instance
-        super().__init__(connection, topic, GROUP_TIMING | membership)
+        super().__init__(log, topic, GROUP_TIMING | membership)
 
     def poll(self, timeout: float, max_records: int) -> list[Records]:
         if self._must_reopen:
-            self._is_closing = True
-            with suppress(KafkaException):
-                super().close()
-            self._open()
+            self._replace()
         return super().poll(timeout, max_records)
 
     def commit(self, offsets: Mapping[int, int]) -> None:
@@ -187,6 +192,13 @@ class Member(Reader):
             on_revoke=self._listener(lambda numbers: self._drop(numbers, self._owner.revoked)),
             on_lost=self._listener(lambda numbers: self._drop(numbers, self._owner.lost)),
         )
+
+    def _replace(self) -> None:
+        self._drop(sorted(self._positions), self._owner.lost)
+        self._is_closing = True
+        with suppress(KafkaException):
+            super().close()
+        self._open()
 
     def _listener(self, handle: Callable[[list[int]], None]) -> Callable[[Any, Any], None]:
         def listen(_: Consumer, places: list[TopicPartition]) -> None:

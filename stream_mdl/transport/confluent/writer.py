@@ -6,6 +6,7 @@ from contextlib import suppress
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from stream_mdl.transport.confluent.clients import explain, open_client
+from stream_mdl.transport.confluent.lookout import SECONDS_TO_RECONNECT
 from stream_mdl.transport.kafka_log import BATCH_BYTES, SEND_BUFFER_BYTES, KafkaLog, KafkaWriter
 
 SETTINGS = {
@@ -18,7 +19,6 @@ SETTINGS = {
     "message.timeout.ms": 0,
     "delivery.report.only.error": True,
 }
-_SECONDS_TO_RECONNECT = 5.0
 
 
 class Writer(KafkaWriter):
@@ -61,7 +61,7 @@ class Writer(KafkaWriter):
         problem = super()._diagnose()
         if problem is None:
             try:
-                self._producer.list_topics(timeout=_SECONDS_TO_RECONNECT)
+                self._producer.list_topics(timeout=SECONDS_TO_RECONNECT)
             except KafkaException:
                 problem = super()._diagnose() or self._replace_producer()
         return problem
@@ -70,7 +70,7 @@ class Writer(KafkaWriter):
         """After a restart of the only broker, a producer can be left for good with no address."""
         self._purged = []
         self._producer.purge()
-        self._producer.flush(_SECONDS_TO_RECONNECT)
+        self._producer.flush(SECONDS_TO_RECONNECT)
         unsent, self._purged = self._purged, None
         if len(self._producer):
             self._undelivered(min(self._topics), "the client has lost its connections for good")
