@@ -3,8 +3,8 @@
 import logging
 import time
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Mapping
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 
 from stream_mdl.errors import Refused, Unavailable
@@ -14,10 +14,11 @@ from stream_mdl.service.checkpoint import Checkpoints, SnapshotFailed
 from stream_mdl.service.feedback import Feedback
 from stream_mdl.service.handling import Handler
 from stream_mdl.service.health import Health
-from stream_mdl.service.holdings import Holdings
+from stream_mdl.service.holdings import Holdings, MustGather
 from stream_mdl.service.mixing import Mixer
 from stream_mdl.service.patience import Patience, Stopped
 from stream_mdl.service.settings import WorkerSettings
+from stream_mdl.service.sharing import Sharing
 from stream_mdl.service.strays import Strays
 from stream_mdl.service.topics import ends_of, readable_offsets
 from stream_mdl.service.watch import Watch, time_reached
@@ -40,6 +41,7 @@ class Consumer:
     handler: Handler
     checkpoints: Checkpoints
     mixer: Mixer
+    sharing: Sharing
     strays: Strays
     feedback: Feedback | None
     watch: Watch
@@ -49,27 +51,14 @@ class Consumer:
     _ends: dict[int, int] = field(default_factory=dict)  # where to stop; empty to go on for ever
     _is_member: bool = False
 
-    def run(self, join: Callable[["Consumer"], GroupReader]) -> None:
+    def run(self) -> None:
         if self.settings.stop_at_end:
             if self.feedback:  # first, so that every label's event lies before the events' end
                 self.feedback.stops = self._ends_of(self.feedback.topic)
             self._ends = self._ends_of(self.settings.topic)
-        reader = self.patience.retry(lambda: join(self))
         try:
-            while not self.patience.stop.is_set() and not self._is_finished():
-                self.health.beat()
-                self.watch.raise_failure()
-                self._turn(reader)
-                if forgetting.retire(self.holdings.progress, lambda: self._horizon(None)):
-                    self.checkpoints.note_change(erased=True)
-                if not self.holdings.is_whole:
-                    self._erase_strays()
-                self.checkpoints.tick()
-                self.mixer.tick()
-                self._commit(reader)
-            self.health.set_not_ready("stopping")
-            self._save()
-            self._commit(reader)
+            while not self._take_part():
+                logger.info("left the group, as one worker must read the added partitions first")
         except Stopped:
             if self.holdings.progress:
                 raise SnapshotFailed("the broker was away") from None
@@ -77,9 +66,6 @@ class Consumer:
             with suppress(Unavailable, NoTopic):
                 self.watch.topics()  # it names a topic that was made anew, which may be the cause
             raise
-        finally:
-            self.checkpoints.settle()
-            reader.close()
 
     def assigned(self, partitions: Collection[int]) -> Mapping[int, int]:
         with self.health.busy():
@@ -87,7 +73,8 @@ class Consumer:
             self.holdings.topics = self.patience.retry(self.watch.topics)
             if partitions:
                 self.checkpoints.settle()  # its copy and what is loaded would not both fit
-                self.holdings.take(partitions)
+            self.holdings.take(partitions)
+            if partitions:
                 self.strays.start_over()
                 self._erase_strays()
                 self._close_gaps(partitions)
@@ -117,6 +104,37 @@ class Consumer:
         self.health.set_not_ready("waiting for partitions")
         self._is_member = False
         self._let_go(partitions)
+
+    def _take_part(self) -> bool:
+        """Be a member of the group. Return false if it had to leave before the end."""
+        with closing(self.patience.retry(lambda: self.sharing.join(self))) as reader:
+            try:
+                self._consume(reader)
+                return True
+            except MustGather:
+                self._is_member = False
+                self.health.set_not_ready("standing by")
+                self.revoked(list(self.holdings.progress))
+                return False
+            finally:
+                self.checkpoints.settle()
+
+    def _consume(self, reader: GroupReader) -> None:
+        while not self.patience.stop.is_set() and not self._is_finished():
+            self.health.beat()
+            self.watch.raise_failure()
+            self._turn(reader)
+            if forgetting.retire(self.holdings.progress, lambda: self._horizon(None)):
+                self.checkpoints.note_change(erased=True)
+            if self.sharing.finish_changeover():
+                self.checkpoints.note_change()
+            self._erase_strays()
+            self.checkpoints.tick()
+            self.mixer.tick()
+            self._commit(reader)
+        self.health.set_not_ready("stopping")
+        self._save()
+        self._commit(reader)
 
     def _let_go(self, partitions: Collection[int]) -> None:
         with self.health.busy():
@@ -150,7 +168,7 @@ class Consumer:
             if wanted := _before(records, self._ends):
                 for piece in self.mixer.pieces(wanted):
                     self._note(self.handler.events(piece, self._horizon(records.partition)))
-                self._advance(records.partition, wanted.offsets[-1] + 1)
+                    self._advance(records.partition, piece.offsets[-1] + 1)
                 self._times[records.partition] = wanted.timestamps[-1]
         for partition, position in reader.positions().items():  # past transaction markers
             self._advance(partition, position)
@@ -166,7 +184,7 @@ class Consumer:
                 horizon = self._horizon(None)
                 for piece in self.mixer.pieces(wanted):
                     self._note(self.handler.labels(feedback.topic, piece, owner, horizon))
-                feedback.advance(records.partition, wanted.offsets[-1] + 1)
+                    feedback.advance(records.partition, piece.offsets[-1] + 1)
                 feedback.times[records.partition], took = wanted.timestamps[-1], True
         return took
 
@@ -193,10 +211,8 @@ class Consumer:
             if revived := forgetting.revived(self.holdings.progress, job):
                 self.handler.forget(revived, job.partition)
         self.checkpoints.note_change(erased=len(forgotten) > 0)
-        if not self.holdings.is_whole:
-            if len(forgotten):
-                self.strays.announce(forgotten)
-            self.handler.check_keys(job, self.holdings.topics.events.partitions)
+        if len(forgotten) and not self.holdings.is_whole:
+            self.strays.announce(forgotten)
 
     def _close_gaps(self, partitions: Collection[int]) -> None:
         topic, progress = self.settings.topic, self.holdings.progress

@@ -4,8 +4,8 @@ from collections import Counter, deque
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from stream_mdl.errors import Refused, Unavailable
-from stream_mdl.service.holdings import Holdings
+from stream_mdl.errors import Unavailable
+from stream_mdl.service.holdings import Holdings, MustGather
 from stream_mdl.service.settings import WorkerSettings
 from stream_mdl.service.topics import CLOCK_SKEW_MS, ends_of, readable_offsets
 from stream_mdl.transport.log import Log, NoTopic, OffsetGone, Records, Span
@@ -19,13 +19,6 @@ class _Held(NamedTuple):
     records: Records
     event_spans: dict[int, Span]  # seen after the labels, so their events lie within
     size: int
-
-
-def cannot_share(settings: WorkerSettings) -> Refused:
-    return Refused(
-        f"several workers need {settings.feedback_topic} to have as many partitions as "
-        f"{settings.topic}, and to be keyed by domain"
-    )
 
 
 class Feedback:
@@ -54,14 +47,16 @@ class Feedback:
         holdings, spans = self._holdings, self._log.spans(self.topic)
         partitions = holdings.topics.events.partitions
         if holdings.is_split and len(spans) != partitions:
-            raise cannot_share(self._settings)
+            raise MustGather
         known = self.offsets
         offsets = {p: known.get(p, 0) for p in spans if p % partitions in holdings.progress}
         moved = readable_offsets(self.topic, offsets, spans, accept_gap=self._settings.accept_gap)
         offsets |= moved
         for partition, reached in holdings.progress.items():
-            reached.feedback = {p: at for p, at in offsets.items() if p % partitions == partition}
-            reached.epoch += bool(moved.keys() & reached.feedback.keys())
+            own = {p: at for p, at in offsets.items() if p % partitions == partition}
+            # Its rank may fall with a gap, or when an added partition takes over some labels.
+            reached.epoch += bool(moved.keys() & own.keys() or reached.feedback.keys() - own.keys())
+            reached.feedback = own
         self.ends = ends_of(spans)
         self.release()
 

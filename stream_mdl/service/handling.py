@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from stream_mdl.events import Batch, Decoder, Event, Rejection
-from stream_mdl.learning.domains import partitions_of
 from stream_mdl.learning.loop import Job
 from stream_mdl.pipeline import Pipeline, Totals, unmatched_labels
 from stream_mdl.service.metrics import Metrics
@@ -17,6 +16,7 @@ from stream_mdl.service.outputs import Outputs
 from stream_mdl.service.settings import WorkerSettings
 from stream_mdl.service.topics import CLOCK_SKEW_MS
 from stream_mdl.transport.log import Records
+from stream_mdl.work import Work
 
 logger = logging.getLogger(__name__)
 
@@ -32,12 +32,12 @@ class Handler:
         convert: Convert | None,
         outputs: Outputs,
         metrics: Metrics,
+        check_keys: Callable[[Work, int], None],
     ) -> None:
         self._pipeline, self._settings = pipeline, settings
-        self._outputs, self._metrics = outputs, metrics
+        self._outputs, self._metrics, self._check_keys = outputs, metrics, check_keys
         self._decoder = Decoder(convert, settings.max_record_bytes)
         self._skipped = settings.skipped()
-        self._told_of_keys = False
         self._totals = np.zeros(len(Totals._fields), np.int64)  # of this process
         self._reasons: Counter[str] = Counter()
 
@@ -79,26 +79,11 @@ class Handler:
             reasons and f" ({reasons})",
         )
 
-    def check_keys(self, job: Job, partitions: int) -> None:
-        """With several workers, a domain that is spread over partitions is learned in pieces."""
-        requests = job.work.requests
-        homes = partitions_of(requests, job.work.packed, partitions)
-        count = int(np.count_nonzero((homes != job.partition) & (requests["name_length"] > 0)))
-        if count:
-            self._metrics.miskeyed(count)
-            if not self._told_of_keys:
-                logger.error(
-                    "several workers need topics keyed by domain with the murmur2 partitioner, "
-                    "but partition %d has events of other partitions' domains; each worker "
-                    "learns its own share of them. Fix the producer, or run one worker",
-                    job.partition,
-                )
-            self._told_of_keys = True
-
     def _learn(
         self, records: Records, batch: Batch, partition: int, horizon: int, explain: bool
     ) -> Job:
         work = self._pipeline.prepare(batch.events, explain=explain)
+        self._check_keys(work, partition)
         # A time far ahead would hold up expiry, and make an order outrank all that follow it.
         times = work.requests["timestamp"]
         times[:] = records.timestamps

@@ -13,7 +13,7 @@ from stream_mdl.pipeline import Pipeline
 from stream_mdl.service.patience import Patience
 from stream_mdl.service.settings import WorkerSettings
 from stream_mdl.service.topics import Topics
-from stream_mdl.settings import ModelSettings, checked, require_same, split
+from stream_mdl.settings import ModelSettings, Policy, checked, require_same, split
 from stream_mdl.state import snapshot
 from stream_mdl.state.mix_log import MixLog
 from stream_mdl.state.snapshot import Manifest, Progress, Snapshot, TopicRef
@@ -34,7 +34,12 @@ def blank_pipeline(store: Store, settings: WorkerSettings, given: Mapping[str, A
     stored = snapshot.newest(sources).manifest
     require_same(stored.settings, of_model)
     for name, then in msgspec.structs.asdict(stored.policy).items():
-        if name not in given and then != getattr(policy, name):
+        if name in given or then == getattr(policy, name):
+            continue
+        if _would_drop_state(name, stored.policy, policy):
+            policy = msgspec.structs.replace(policy, **{name: then})
+            logger.info("--%s stays at %s, as stored", name.replace("_", "-"), then)
+        else:
             logger.warning(
                 "--%s is back at its default; the stored model ran with another value",
                 name.replace("_", "-"),
@@ -66,15 +71,28 @@ def tie_state(
         if sources := _first_sources(store, settings):
             snapshot.restore(pipeline, sources)
         pipeline.regroup(topics.events.partitions)
+        origin = topics.as_origin()
+        is_same_topic = stored and stored.topic == origin["topic"]
         capture = snapshot.capture(
             pipeline,
             _first_progress(log, settings, topics, own),
             state_id=(stored and stored.state_id) or uuid.uuid4().hex[:12],
-            **topics.as_origin(),
+            partitions=store.dealt() if is_same_topic else topics.events.partitions,
+            **origin,
         )
         MixLog(store.folder).clear()
         store.write(capture)
         return capture.manifest
+
+
+def require_shareable_feedback(topics: Topics) -> None:
+    """Without that, a further worker could only ever stand by."""
+    events, feedback = topics
+    if feedback and events.partitions not in (1, feedback.partitions):
+        raise Refused(
+            f"several workers need {feedback.name} to have as many partitions as "
+            f"{events.name}, and to be keyed by domain"
+        )
 
 
 def check_skip(store: Store, settings: WorkerSettings, topics: Topics) -> None:
@@ -103,6 +121,14 @@ def require_own_group(log: Log, group: str, state_id: str, patience: Patience) -
         f"the group {group} has a member that does not share this state folder; "
         "give workers of one group the same --state, or use another --group-id"
     )
+
+
+def _would_drop_state(name: str, then: Policy, now: Policy) -> bool:
+    return {
+        "memory": now.memory_bytes < then.memory_bytes,
+        "label_wait": now.label_wait < then.label_wait,
+        "waiting_share": True,  # either way, one table shrinks
+    }.get(name, False)
 
 
 def _first_sources(store: Store, settings: WorkerSettings) -> dict[int, Snapshot]:

@@ -1,7 +1,7 @@
 """Erases forgotten domains whose state lies with another worker than the one that was told.
 
-Such a stray is held under a partition that its name does not lead to, because partitions were
-added or the topic is not keyed by domain.
+Such a stray is held under a partition that its name does not lead to, because the topic is
+not keyed by domain.
 """
 
 import time

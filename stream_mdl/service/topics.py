@@ -21,8 +21,7 @@ class Topics(NamedTuple):
     def as_origin(self) -> dict[str, Any]:
         """The fields that tie a manifest to these topics."""
         feedback = self.feedback and TopicRef(self.feedback.name, self.feedback.id)
-        topic = TopicRef(self.events.name, self.events.id)
-        return {"topic": topic, "feedback_topic": feedback, "partitions": self.events.partitions}
+        return {"topic": TopicRef(self.events.name, self.events.id), "feedback_topic": feedback}
 
 
 def find_topics(log: Log, settings: WorkerSettings) -> Topics:

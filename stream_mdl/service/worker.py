@@ -13,7 +13,7 @@ from stream_mdl.model import Model
 from stream_mdl.service import http, startup
 from stream_mdl.service.checkpoint import Checkpoints
 from stream_mdl.service.consumer import Consumer
-from stream_mdl.service.feedback import Feedback, cannot_share
+from stream_mdl.service.feedback import Feedback
 from stream_mdl.service.handling import Convert, Handler
 from stream_mdl.service.health import Health
 from stream_mdl.service.holdings import Holdings
@@ -22,6 +22,7 @@ from stream_mdl.service.mixing import Mixer
 from stream_mdl.service.outputs import Outputs
 from stream_mdl.service.patience import Patience, Stopped
 from stream_mdl.service.settings import WorkerSettings
+from stream_mdl.service.sharing import Sharing
 from stream_mdl.service.strays import Strays
 from stream_mdl.service.topics import find_topics
 from stream_mdl.service.watch import Watch
@@ -77,24 +78,19 @@ class Worker:
             logger.info("metrics are at http://%s/metrics", self.address)
             with self.health.busy():
                 self._compile()
-                consumer, group, instance = self._assemble(parts, slot)
-            topic = self._settings.topic
-            consumer.run(lambda owner: self._log.join(topic, group, instance, owner))
+                consumer = self._assemble(parts, slot)
+            consumer.run()
 
     def _compile(self) -> None:
         """Now, rather than while holding partitions."""
         nothing = self.pipeline.predict(self.pipeline.prepare([]))
         Metrics(self.pipeline, shown_domains=0).observe(Batch([], {}), nothing, 0.0)
 
-    def _assemble(self, parts: ExitStack, slot: int) -> tuple[Consumer, str, str]:
+    def _assemble(self, parts: ExitStack, slot: int) -> Consumer:
         log, settings, store, retry = self._log, self._settings, self._store, self._patience.retry
         topics = retry(lambda: find_topics(log, settings))
-        if (
-            slot
-            and topics.feedback
-            and topics.events.partitions not in (1, topics.feedback.partitions)
-        ):
-            raise cannot_share(settings)  # before joining, which would end the other worker
+        if slot:
+            startup.require_shareable_feedback(topics)
         stored = retry(lambda: startup.tie_state(log, store, settings, topics, self.pipeline))
         startup.check_skip(store, settings, topics)
         state_id = stored.state_id
@@ -128,9 +124,24 @@ class Worker:
         checkpoints = Checkpoints(
             store, slot, settings, self.metrics, writer, prepare, capture, thread, self._clock
         )
-        handler = Handler(self.pipeline, settings, self._convert, outputs, self.metrics)
+        sharing = Sharing(
+            log,
+            store,
+            holdings,
+            feedback,
+            watch,
+            self.metrics,
+            self._patience,
+            self._clock,
+            group,
+            instance=f"{state_id}-{slot}",
+        )
+        parts.callback(sharing.close)
+        handler = Handler(
+            self.pipeline, settings, self._convert, outputs, self.metrics, sharing.check_keys
+        )
         parts.callback(handler.log_summary)
-        consumer = Consumer(
+        return Consumer(
             log,
             settings,
             store,
@@ -138,10 +149,10 @@ class Worker:
             handler,
             checkpoints,
             mixer,
+            sharing,
             Strays(self.pipeline, store.folder, slot, self._clock),
             feedback,
             watch,
             self.health,
             self._patience,
         )
-        return consumer, group, f"{state_id}-{slot}"

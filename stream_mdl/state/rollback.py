@@ -22,9 +22,10 @@ def roll_back(store: Store, target: Path) -> dict[int, int]:
             raise Refused(f"{target} belongs to another state or topic than {store.folder}")
         then.arrays.verify()
         sources = dict.fromkeys(then.manifest.progress, then)
-        if len(sources) < then.manifest.partitions:  # other workers had the rest
+        wanted = set(range(then.manifest.known_partitions))
+        if wanted - sources.keys():  # other workers had the rest
             sources = store.best(until=target.name) | sources
-        if missing := set(range(then.manifest.partitions)) - sources.keys():
+        if missing := wanted - sources.keys():
             raise Refused(f"no snapshot of partitions {sorted(missing)} is as old as {target.name}")
 
         pipeline = snapshot.open_whole(sources, {})
@@ -47,7 +48,7 @@ def roll_back(store: Store, target: Path) -> dict[int, int]:
                 state_id=now.state_id,
                 topic=now.topic,
                 feedback_topic=then.manifest.feedback_topic,
-                partitions=len(progress),
+                partitions=min(source.manifest.partitions for source in sources.values()),
             )
         )
         return {partition: reached.offset for partition, reached in sorted(progress.items())}

@@ -44,7 +44,13 @@ class Manifest(Struct, kw_only=True):
     state_id: str = ""
     topic: TopicRef | None = None
     feedback_topic: TopicRef | None = None
-    partitions: int = 1  # of the topic; `progress` has those that this worker owned
+    # How many partitions the domains are dealt among; for a while after some are added, the old
+    # number. `progress` has those that this worker owned.
+    partitions: int = 1
+
+    @property
+    def known_partitions(self) -> int:
+        return max(self.partitions, 1 + max(self.progress, default=0))
 
 
 class Capture(NamedTuple):

@@ -51,9 +51,8 @@ class Store:
     ) -> dict[int, Snapshot]:
         """The furthest sound snapshot of each partition that has any, up to a file name."""
         ranked = _ranked([s for s in self.snapshots() if until is None or s.path.name <= until])
-        known = max(
-            (s.manifest.partitions for rivals in ranked.values() for s in rivals), default=1
-        )
+        manifests = [snapshot.manifest for rivals in ranked.values() for snapshot in rivals]
+        known = max((manifest.known_partitions for manifest in manifests), default=1)
         chosen: dict[int, Snapshot] = {}
         for partition in range(known) if partitions is None else partitions:
             for snapshot in ranked[partition]:
@@ -77,6 +76,11 @@ class Store:
         return {
             p: rivals[0].manifest.progress[p] for p, rivals in _ranked(self.snapshots()).items()
         }
+
+    def dealt(self) -> int:
+        """How many partitions the stored domains are dealt among."""
+        ranked = _ranked(self.snapshots()).values()
+        return min((rivals[0].manifest.partitions for rivals in ranked), default=1)
 
     def write(self, capture: Capture, slot: int = 0) -> int:
         """Return the size of the file."""
@@ -126,6 +130,10 @@ class Store:
             if not self._lock(held, "use", fcntl.LOCK_EX | fcntl.LOCK_NB):
                 raise Refused(f"{self.folder} is in use by another process; stop that first")
             yield
+
+    def gather(self, held: ExitStack) -> bool:
+        """Whether this is the one worker that may take every partition, while `held` is open."""
+        return self._lock(held, "gather", fcntl.LOCK_EX | fcntl.LOCK_NB)
 
     def _lock(self, held: ExitStack, name: str, how: int) -> bool:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)

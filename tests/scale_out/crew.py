@@ -30,12 +30,15 @@ class Crew:
         return list(self._running)
 
     def start(self, count=1, **model):
+        self.launch(count, **model)
+        self.settle()
+        return self.workers
+
+    def launch(self, count=1, **model):
         for _ in range(count):
             stack, small = ExitStack(), {"memory": "16MiB", **model}
             worker = running(self.log, TOPIC, self.state, small, **self.settings)
             self._running[stack.enter_context(worker)] = stack
-        self.settle()
-        return self.workers
 
     def stop(self, *workers):
         for worker in workers:

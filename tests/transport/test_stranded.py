@@ -28,7 +28,7 @@ def test_a_producer_is_replaced_and_every_record_arrives_once_and_in_order(
 
 
 def test_consumers_read_on_after_a_broker_that_listed_no_brokers_is_back(bootstrap, topic, closing):
-    """Left alone, about half of them would never read again."""
+    """Left alone, some of them would never read again."""
     direct, relay = closing(connect(Connection(bootstrap))), closing(Relay(bootstrap))
     direct.ensure(topic, 1)
     write(direct, topic, [None], [b"before"])
@@ -62,6 +62,32 @@ def test_consumers_read_on_after_a_broker_that_listed_no_brokers_is_back(bootstr
     relay.lists_no_broker = relay.is_down = False
     write(direct, topic, [None], [b"after"])
     until(lambda: all_have(b"before", b"after"), poll)
+
+
+def test_consumers_are_replaced_and_go_on_from_where_they_must(
+    bootstrap, topic, closing, monkeypatch
+):
+    monkeypatch.setattr("stream_mdl.transport.confluent.lookout.SECONDS_TO_RECONNECT", 1.5)
+    relay = closing(Relay(bootstrap))
+    log = closing(connect(Connection(relay.bootstrap, "confluent")))
+    log.ensure(topic, 1)
+    write(log, topic, [None], [b"before"])
+    reader, member = closing(log.reader(topic)), closing(Worker(log, topic, "only", {}))
+    reader.assign({0: 0})
+    values = []
+
+    def poll():
+        values.extend(row.value for row in rows(reader.poll(0.01, 10)))
+        member.poll()
+
+    until(lambda: values and member.seen, poll)
+    log.close()
+    log.connection = Connection(bootstrap, "confluent")  # only new clients find the broker
+    relay.go_down()
+    write(log, topic, [None], [b"after"])
+    until(lambda: len(values) == 2 and member.offsets == {0: 2}, poll)
+    assert values == [b"before", b"after"]
+    assert member.calls == [("assigned", [0]), ("lost", [0]), ("assigned", [0])]
 
 
 def test_a_consumer_that_is_merely_idle_is_not_replaced(bootstrap, topic, closing, monkeypatch):

@@ -13,6 +13,8 @@ from confluent_kafka import Producer
 
 from stream_mdl import Model, Refused
 from stream_mdl.service.handling import Handler
+from stream_mdl.service.settings import WorkerSettings
+from stream_mdl.service.startup import blank_pipeline
 from stream_mdl.state import snapshot
 from stream_mdl.state.rollback import roll_back
 from stream_mdl.state.store import Store
@@ -96,6 +98,23 @@ def test_a_run_without_the_feedback_topic_does_not_make_it_start_over(log, tmp_p
         send(log, "mail", unlabelled([0]))
         worker = drain(log, "mail", tmp_path, feedback_topic=feedback)
     assert worker.pipeline.totals.labelled == 1
+
+
+def test_the_newest_snapshot_wins_after_an_added_partition_takes_over_some_labels(
+    log, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("stream_mdl.service.sharing._CHANGEOVER_SECONDS", 0)
+    log.grow("labels", 2)
+    put(log, "labels", [MAIL] * 5, minutes_ago=0, partition=1)
+    drain(log, "mail", tmp_path, feedback_topic="labels")
+    log.grow("mail", 2)
+    for feedback in None, "labels":
+        put(log, "mail", [MAIL], minutes_ago=0)
+        drain(log, "mail", tmp_path, feedback_topic=feedback)
+    assert {source.path for source in Store(tmp_path).best().values()} == {
+        Store(tmp_path).paths()[-1]
+    }
+    assert Model.load(tmp_path).domain("leaver").labelled == 7
 
 
 @pytest.mark.parametrize("source", ["labels", "another partition"])
@@ -314,3 +333,17 @@ def test_a_skip_that_cannot_work_and_a_policy_left_out_do_not_pass_in_silence(
     drain(log, "mail", tmp_path, skip=["0:1-5"])
     assert "--skip 0:1-5 does not undo what is before offset 2" in caplog.text
     assert "--threshold is back at its default" in caplog.text
+
+
+def test_a_setting_left_out_never_shrinks_the_stored_model(tmp_path):
+    def policy(folder, **given):
+        settings = WorkerSettings(topic="mail", state=str(folder))
+        found = blank_pipeline(Store(folder), settings, given).policy
+        return found.memory, found.label_wait, found.waiting_share
+
+    large, small = tmp_path / "large", tmp_path / "small"
+    Model(memory="2GiB", hash_bits=10, label_wait=1e8, waiting_share=0.5).save(large)
+    Model(memory="16MiB", label_wait=60).save(small)
+    assert policy(large) == ("2GiB", 1e8, 0.5)
+    assert policy(large, memory="16MiB", label_wait=60, waiting_share=0.2) == ("16MiB", 60, 0.2)
+    assert policy(small) == ("1GiB", 7 * 24 * 3600, 0.2)
