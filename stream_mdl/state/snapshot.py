@@ -19,7 +19,7 @@ from stream_mdl.state.archive import Archive
 class Progress(Struct):
     """How far one partition's state has come. Of two, the higher `rank` is the one to use."""
 
-    epoch: int = 0  # raised where offsets may fall: by a rollback, or an accepted gap
+    epoch: int = 0  # raised by a rollback, an accepted gap or added partitions
     offset: int = 0  # of the next record to read
     feedback: dict[int, int] = {}  # the next offsets of the feedback partitions that go with it
     totals: Totals = Totals()
