@@ -7,7 +7,8 @@ from stream_mdl.transport.connect import Connection
 
 
 @pytest.mark.parametrize(
-    "name", ["UNKNOWN_LEADER_EPOCH", "FENCED_LEADER_EPOCH", "UNKNOWN_TOPIC_ID", "NOT_CONTROLLER"]
+    "name",
+    ["UNKNOWN_LEADER_EPOCH", "FENCED_LEADER_EPOCH", "UNKNOWN_TOPIC_ID", "NOT_CONTROLLER", "_NOENT"],
 )
 def test_what_a_restarting_broker_answers_is_waited_out(name):
     error = KafkaError(getattr(KafkaError, name))

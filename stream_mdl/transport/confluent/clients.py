@@ -19,6 +19,7 @@ _client_logger.setLevel(logging.CRITICAL + 1)
 _TRANSIENT = {
     KafkaError._ALL_BROKERS_DOWN,
     KafkaError._DESTROY_BROKER,
+    KafkaError._NOENT,  # "No leaders found", from a broker that is shutting down
     KafkaError._RESOLVE,
     KafkaError._TIMED_OUT,
     KafkaError._TIMED_OUT_QUEUE,
