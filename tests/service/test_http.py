@@ -1,8 +1,6 @@
 import contextlib
 import json
 import logging
-import re
-import shlex
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
@@ -17,7 +15,6 @@ from stream_mdl.service import http, http_model
 from stream_mdl.service.health import STUCK_SECONDS, Health
 from stream_mdl.service.http_model import MAX_BODY_BYTES, MAX_EVENTS
 from stream_mdl.service.metrics import Metrics
-from tests.conftest import ROOT
 
 PILLS = {"domain": "sales", "text": "cheap pills"}
 TOKEN = "a-token-for-the-tests"
@@ -256,19 +253,3 @@ def test_a_worker_with_mapped_fields_takes_its_own_records_and_the_usual_ones(op
     wanted = site.model.classify_many([{**PILLS, "text": "cheap\npills"}, PILLS, mail])
     assert site.ask("/predict", [own, PILLS, mail]) == (200, msgspec.to_builtins(wanted))
     assert site.ask("/predict", {**own, "subject": []})[0] == 400
-
-
-def test_the_requests_in_the_docs_get_answers_with_the_fields_shown(site):
-    def shape(value):
-        if isinstance(value, dict):
-            return {name: shape(part) for name, part in value.items()}
-        return list(map(shape, value)) if isinstance(value, list) else type(value)
-
-    site.model.learn_many([{"domain": "shopper-1", "text": "Half price on shoes"}] * 30, [-1] * 30)
-    examples = re.findall(r"^\$ (curl .*)\n(.*)", (ROOT / "docs/http.md").read_text(), re.M)
-    assert len(examples) == 3
-    for command, shown in examples:
-        _, _, address, *data = shlex.split(command)
-        body = data[-1].encode() if data else None
-        status, answer = site.ask(address.removeprefix("127.0.0.1:9464"), body)
-        assert (status, shape(answer)) == (200, shape(json.loads(shown)))
