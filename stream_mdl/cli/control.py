@@ -45,7 +45,7 @@ def _order(
 ) -> None:
     from producers.replay import deliver, patiently
     from stream_mdl.events import MAX_NAME_BYTES, Event, check
-    from stream_mdl.transport.kafka_log import missing
+    from stream_mdl.transport.log import NoTopic
 
     bad_name = Refused(f"a domain's name takes 1 to {MAX_NAME_BYTES} bytes of UTF-8")
     try:
@@ -57,7 +57,7 @@ def _order(
     with closing(connect(connection)) as log:
         found = patiently(lambda: log.describe(topic), wait)
         if not found:
-            raise missing(topic)
+            raise NoTopic(topic)
         deliver(events, log, found, patience=wait)
     whom = "all domains" if events[0].domain is None else f"{len(events):,} domain(s)"
     click.echo(f"Sent {verb} to {topic} for {whom}. It takes effect when a worker reads it.")

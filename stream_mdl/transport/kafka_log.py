@@ -40,10 +40,6 @@ def refused(connection: Connection, cause: str) -> Refused:
     return Refused(f"Kafka at {connection.bootstrap}: {connection.redact(cause)}")
 
 
-def missing(topic: str) -> Refused:
-    return NoTopic(topic)
-
-
 class _Visitor:
     """An owner that joins only to leave."""
 
