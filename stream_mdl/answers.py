@@ -8,7 +8,7 @@ from msgspec import UNSET, Struct, UnsetType
 
 from stream_mdl.events import Event
 from stream_mdl.learning.loop import Job
-from stream_mdl.work import MAP_SECTION, TEXT_SECTION, Status
+from stream_mdl.work import MAP_SECTION, PARTS, TEXT_SECTION, Status
 
 _LONGEST_WORD = 100  # so that no prediction can outgrow its topic's limit
 
@@ -80,11 +80,12 @@ def _explanation(job: Job, position: int, most_words: int) -> Explanation:
     parts, origins = job.parts[span].astype(np.float64), job.work.origins[span]
     words = []
     if len(parts):
-        # A measurement has several features in a row, which are shown as one.
-        firsts = np.flatnonzero(np.r_[True, origins[1:] != origins[:-1]])
-        sums = np.add.reduceat(parts, firsts)
+        # A measurement or an opening word has several features, which are shown as one.
+        distinct, places = np.unique(origins, return_inverse=True)
+        sums = np.zeros((len(distinct), PARTS))
+        np.add.at(sums, places, parts)
         for at in np.argsort(-abs(sums.sum(1)), kind="stable")[:most_words]:
-            start, end, section = origins[firsts[at]].tolist()
+            start, end, section = distinct[at].tolist()
             text = " ".join(job.work.packed[start:end].tobytes().decode().lower().split())
             text = text[:_LONGEST_WORD]
             words.append(Word(text, _source(section), *sums[at].tolist()))

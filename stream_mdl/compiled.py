@@ -7,6 +7,7 @@ import functools
 import hashlib
 import logging
 import os
+import re
 import stat
 import tempfile
 from collections.abc import Callable
@@ -34,6 +35,7 @@ real = cast(Callable[[Any], float], np.float64)
 
 LINE_BYTES = 64
 _PACKAGE = Path(__file__).parent
+_IS_COMPILED = re.compile(rb"stream_mdl\.compiled|import numba").search
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _INLINE_OPTIONS: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
 
@@ -41,11 +43,6 @@ _INLINE_OPTIONS: dict[str, Any] = _OPTIONS | {"forceinline": True, "no_cpython_w
 def inline(function: Function) -> Function:
     """A building block of kernels. Python cannot call it."""
     return cast(Function, numba.njit(**_INLINE_OPTIONS)(function))
-
-
-def summing(function: Function) -> Function:
-    """Like `inline`, but sums may be regrouped into vector lanes, the same way in every run."""
-    return cast(Function, numba.njit(fastmath={"reassoc"}, **_INLINE_OPTIONS)(function))
 
 
 def kernel(function: Function) -> Function:
@@ -79,7 +76,7 @@ def _cache_folder(source_folder: Path) -> Path:
     for folder in (source_folder, *source_folder.parents):
         if folder.is_relative_to(_PACKAGE):
             sources = (path.read_bytes() for path in sorted(folder.glob("*.py")))
-            digest.update(b"".join(code for code in sources if b"stream_mdl.compiled" in code))
+            digest.update(b"".join(code for code in sources if _IS_COMPILED(code)))
     return _cache_root() / digest.hexdigest()[:16]
 
 

@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 MAX_RECORD_BYTES = 1 << 20
 MAX_NAME_BYTES = 255
@@ -31,7 +31,8 @@ Reason = Literal[
 REASONS: tuple[Reason, ...] = get_args(Reason)
 
 # Integers stay within 64 bits so that every id can be echoed in MessagePack.
-Name = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | str
+Integer = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+Name = Integer | str
 FeatureValue = Annotated[float, Meta(ge=-MAX_FEATURE_VALUE, le=MAX_FEATURE_VALUE)]
 
 
@@ -48,6 +49,16 @@ class Event(Struct, gc=False, omit_defaults=True):
     forget: bool | None = None
     pause: bool | None = None
     pause_all: bool | None = None
+
+
+class PlainEvent(Event, gc=False):
+    """The usual event. Whatever decodes as one needs no `check`."""
+
+    domain: Annotated[str, Meta(min_length=1, max_length=MAX_NAME_BYTES // 4)] = field()
+    text: str = field()
+    email: None = None
+    label: Literal[1, -1] | None = None
+    id: Integer | Annotated[str, Meta(max_length=MAX_ID_CHARACTERS)] | None = None
 
 
 class Rejection(NamedTuple):

@@ -1,4 +1,7 @@
-"""Hashes that are the same in every process and on every platform."""
+"""Hashes that are the same in every process and on every platform.
+
+`stir`, `join` and `scrambled` also take lanes.
+"""
 
 import numpy as np
 
@@ -7,7 +10,7 @@ from stream_mdl.compiled import Array, inline, signed
 U64 = np.uint64
 EMPTY_HASH = U64(0xCBF29CE484222325)
 _FNV_PRIME = U64(0x100000001B3)
-_SPREAD = U64(0x9E3779B97F4A7C15)
+_SPREAD, _OTHER_SPREAD = U64(0x9E3779B97F4A7C15), U64(0xD6E8FEB86659FD93)
 
 
 @inline
@@ -25,15 +28,28 @@ def hash_bytes(data: Array, start: int, end: int) -> U64:
 
 
 @inline
+def stir(state: U64, word: U64) -> U64:
+    """Mix sixteen bytes at once."""
+    mixed = state * _SPREAD
+    mixed = ((mixed ^ mixed >> U64(32)) + word) * _OTHER_SPREAD
+    return mixed ^ mixed >> U64(32)
+
+
+@inline
 def join(first: U64, second: U64) -> U64:
     """The hash of an ordered pair."""
-    return U64(first) * _SPREAD + U64(second)
+    return first * _SPREAD + second
+
+
+@inline
+def scrambled(state: U64) -> U64:
+    """32 bits that each depend on the whole state."""
+    return ((state ^ (state >> U64(29))) * _SPREAD) >> U64(32)
 
 
 @inline
 def finish(state: U64) -> np.uint32:
-    """32 bits that each depend on the whole state."""
-    return np.uint32(((state ^ (state >> U64(29))) * _SPREAD) >> U64(32))
+    return np.uint32(scrambled(state))
 
 
 @inline

@@ -9,7 +9,9 @@ from stream_mdl.compiled import Array, record_type
 
 # More would let one enormous document outweigh many ordinary ones.
 MAX_EVENT_FEATURES = 1000
-PAIR_BIT = 1  # set in the hash of a word pair, and in no other
+PHRASE_BIT = 1  # set in the hash of a word pair or of a marked opening word, and in no other
+# Every array of features has room for this many more, as vectors and prefetches run past its end.
+OVERRUN = 64
 
 
 class Kind(IntEnum):
@@ -44,8 +46,8 @@ TEXT_SECTION, MAP_SECTION = 0, -1
 class Work(NamedTuple):
     requests: Array  # of REQUEST
     packed: Array  # bytes that hold the names and the texts
-    hashes: Array  # uint32, distinct within an event
-    values: Array  # float32; all 1 unless the learner takes counts
+    hashes: Array  # uint32, distinct within an event; its phrases come last
+    values: Array  # float32; empty where the learner takes no counts, and all are 1
     origins: Array  # of ORIGIN; empty unless an explanation is wanted
 
 

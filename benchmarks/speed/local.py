@@ -20,6 +20,7 @@ from stream_mdl.service.http import serve
 from stream_mdl.service.metrics import Metrics
 
 RIVER_EVENTS = 5000
+SINGLE_CALLS = 100_000
 
 
 def evaluate(files: dict, rounds: int) -> None:
@@ -53,10 +54,13 @@ def python(files: dict, rounds: int) -> None:
     Model().learn_many(map(str, range(20_000)), [True, False] * 10_000)  # loads every kernel
     for shape, (_, path, _) in files.items():
         with path.open("rb") as lines:
-            events = [json.loads(line) for line in islice(lines, RIVER_EVENTS)]
+            events = [json.loads(line) for line in islice(lines, SINGLE_CALLS)]
         labels = [event.pop("label") > 0 for event in events]
-        makers = {"ours": Model, "river": river_model}
-        found = medians({n: partial(_calls, m, events, labels) for n, m in makers.items()}, rounds)
+        contenders = {
+            "ours": partial(_calls, Model, events, labels),
+            "river": partial(_calls, river_model, events[:RIVER_EVENTS], labels[:RIVER_EVENTS]),
+        }
+        found = medians(contenders, rounds)
         pairs = zip(found["ours"], found["river"], strict=True)
         row(shape, *(f"{n:.1f}" for ours, river in pairs for n in (ours * 1e6, river / ours)))
 

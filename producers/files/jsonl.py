@@ -4,7 +4,7 @@ import contextlib
 import io
 import logging
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 import numpy as np
@@ -15,7 +15,9 @@ from stream_mdl.events import (
     DECODE_ERRORS,
     MAX_RECORD_BYTES,
     BadRecord,
+    Batch,
     Event,
+    PlainEvent,
     Rejection,
     check,
     rejection_for,
@@ -24,6 +26,7 @@ from stream_mdl.mapping import FieldMap, lookup
 
 logger = logging.getLogger(__name__)
 
+_PLAIN = msgspec.json.Decoder(PlainEvent)
 _EVENT = msgspec.json.Decoder(Event)
 _RECORD = msgspec.json.Decoder(dict[str, Any])
 T = TypeVar("T")
@@ -36,33 +39,43 @@ def read(entry: Entry, options: Options, bytes_read: Callable[[], int]) -> Itera
     for block in entry.blocks():
         if first == 1:
             _check_columns(entry, block, options)
-        if is_mapped:
-            events, rejections, answers = _mapped(entry, block, options)
+        answers: list[int | None] = []
+        if not is_mapped and (plain := _decode_whole(_PLAIN, block)):
+            batch, has_domains = Batch(cast(list[Event], plain), {}), True
         else:
-            events, rejections = _decode(_EVENT, block, Event)
-            answers = [None] * len(events)
-        # A line without a domain is a fault in a file whose other lines have one.
-        has_domains = has_domains or any(event.domain is not None for event in events)
-        if not has_domains:
-            for position, event in enumerate(events):
-                if position not in rejections and event.pause_all is None:
-                    event.domain = entry.domain
-        lines = range(first, first + len(events))
-        first += len(events)
-        batch = check(events, rejections)
-        chunk = Chunk(batch, [entry.name] * len(events), lines, answers, bytes_read())
-        yield _without_blank_lines(chunk, block) if rejections else chunk
+            if is_mapped:
+                events, rejections, answers = _mapped(entry, block, options)
+            else:
+                events, rejections = _decode(_EVENT, block, Event)
+            # A line without a domain is a fault in a file whose other lines have one.
+            has_domains = has_domains or any(event.domain is not None for event in events)
+            if not has_domains:
+                for position, event in enumerate(events):
+                    if position not in rejections and event.pause_all is None:
+                        event.domain = entry.domain
+            batch = check(events, rejections)
+        count = len(batch.events)
+        lines, first = range(first, first + count), first + count
+        chunk = Chunk(batch, [entry.name] * count, lines, answers or [None] * count, bytes_read())
+        yield _without_blank_lines(chunk, block) if batch.rejections else chunk
 
 
 def _decode(
     decoder: msgspec.json.Decoder[T], block: bytes, placeholder: Callable[[], T]
 ) -> tuple[list[T], dict[int, Rejection]]:
-    """One value for each line. Decoding a whole block in one call takes 40% less time."""
-    if len(block) <= MAX_RECORD_BYTES and (lines := _count_object_lines(block)):
-        with contextlib.suppress(*DECODE_ERRORS):
-            if len(values := decoder.decode_lines(block)) == lines:
-                return values, {}
+    """One value for each line."""
+    if values := _decode_whole(decoder, block):
+        return values, {}
     return _decode_each(decoder.decode, io.BytesIO(block).readlines(), placeholder)
+
+
+def _decode_whole(decoder: msgspec.json.Decoder[T], block: bytes) -> list[T] | None:
+    """One call for a block of sound lines takes 40% less time than one for each."""
+    if len(block) <= MAX_RECORD_BYTES:
+        with contextlib.suppress(*DECODE_ERRORS):
+            if len(values := decoder.decode_lines(block)) == _count_object_lines(block):
+                return values
+    return None
 
 
 def _count_object_lines(block: bytes) -> int:

@@ -165,7 +165,7 @@ def _with_newcomer(source: Pipeline, rows: Array, name: str, how: How) -> Pipeli
     entries = np.zeros(len(hashes), own.ENTRY)
     entries["mean"], entries["gain"] = weights["mean"], weights["gain"]
     own.fill_keys(entries, row, new.common["identity"][row], hashes)
-    parameters.own.absorb(entries, np.arange(new.rows, dtype=np.uint32), new.rows)
+    parameters.own.absorb(entries, np.arange(new.rows, dtype=np.uint32), new.living)
     return pipeline
 
 

@@ -7,12 +7,14 @@ import numpy as np
 
 from stream_mdl.compiled import Array, Record, inline, kernel, signed
 from stream_mdl.events import Event
-from stream_mdl.features.bag import SEEN_SLOTS, Bag
+from stream_mdl.features.bag import BAG_ROOM, SEEN_WORDS, Bag, Filled, close, empty, open_bag
+from stream_mdl.features.characters import BLOCK, fold, needs_folding
 from stream_mdl.features.maps import add_map, skip_map
-from stream_mdl.features.text import add_text, fold
+from stream_mdl.features.text import add_text
+from stream_mdl.features.tokens import Tokens, blank_tokens
 from stream_mdl.features.unpack import is_string, read_count, read_integer, read_number, read_string
 from stream_mdl.hashing import EMPTY_HASH, U64, absorb, hash_bytes, join
-from stream_mdl.work import MAX_EVENT_FEATURES, ORIGIN, REQUEST, TEXT_SECTION, Kind, Work
+from stream_mdl.work import MAX_EVENT_FEATURES, ORIGIN, OVERRUN, REQUEST, TEXT_SECTION, Kind, Work
 
 # A field is told by its first letter and its length.
 _DOMAIN, _TEXT, _EMAIL, _FEATURES, _LABEL, _ID, _WEIGHT, _FORGET, _PAUSE, _PAUSE_ALL = (
@@ -20,35 +22,51 @@ _DOMAIN, _TEXT, _EMAIL, _FEATURES, _LABEL, _ID, _WEIGHT, _FORGET, _PAUSE, _PAUSE
 )
 _FEATURES_PER_BYTE = 3  # more than any text or map yields
 _ZERO, _MINUS = b"0-"
-_NO_ORIGINS = np.empty(0, ORIGIN)
-_encode = msgspec.msgpack.Encoder().encode
+_PADDING = bytes(2 * BLOCK)
+_encoder = msgspec.msgpack.Encoder()
 
 
 def extract(events: Sequence[Event], *, counts: bool = False, origins: bool = False) -> Work:
     """With `counts`, a feature's value is how often it occurs; otherwise it is 1."""
-    work = blank_work(len(events), pack(events), origins=origins)
-    read_events(work, np.empty(SEEN_SLOTS, np.int32), counts)
+    work = blank_work(len(events), pack(events), counts=counts, origins=origins)
+    read_events(work, *blank_scratch(work), True)
     return work
 
 
-def pack(events: Sequence[Event]) -> bytes:
-    return _encode(
-        [
-            e if e.email is None and (e.text is None or e.text.isascii()) else _folded(e)
-            for e in events
-        ]
-    )
+def pack(events: Sequence[Event]) -> bytearray:
+    """Most events need no Python of their own, so they are packed first and sorted out after."""
+    packed = pack_as_they_are(events)
+    unready = np.empty((len(events), 3), np.int64)
+    count = _find_unready(np.frombuffer(packed, np.uint8), np.zeros(1, REQUEST), unready)
+    if not count:
+        return packed
+    pieces: list[bytes | memoryview] = []
+    whole, position = memoryview(packed), 0
+    for number, start, end in unready[:count].tolist():
+        pieces += whole[position:start], _encoder.encode(_folded(events[number]))
+        position = end
+    return bytearray().join([*pieces, whole[position:]])
 
 
-def blank_work(events: int, packed: bytes | memoryview, *, origins: bool = False) -> Work:
-    room = min(events * MAX_EVENT_FEATURES, len(packed) * _FEATURES_PER_BYTE)
+def pack_as_they_are(events: Sequence[Event]) -> bytearray:
+    _encoder.encode_into((events, _PADDING), packed := bytearray())
+    return packed
+
+
+def blank_work(events: int, packed: bytearray, *, counts: bool, origins: bool = False) -> Work:
+    features = min(events * MAX_EVENT_FEATURES, len(packed) * _FEATURES_PER_BYTE)
+    room = features + BAG_ROOM + OVERRUN
     return Work(
         np.zeros(events, REQUEST),
         np.frombuffer(packed, np.uint8),
         np.empty(room, np.uint32),
-        np.empty(room, np.float32),
-        np.empty(room, ORIGIN) if origins else _NO_ORIGINS,
+        np.empty(room * counts, np.float32),
+        np.empty(room * origins, ORIGIN),
     )
+
+
+def blank_scratch(work: Work) -> tuple[Array, Tokens]:
+    return np.zeros(SEEN_WORDS, np.uint64), blank_tokens(work.packed)
 
 
 def _folded(event: Event) -> Event:
@@ -60,26 +78,52 @@ def _folded(event: Event) -> Event:
     return msgspec.structs.replace(event, text=event.text and fold(event.text), email=parts)
 
 
-@kernel
-def read_events(work: Work, seen: Array, counts: bool) -> None:
-    """Fill blank work from what `pack` gave."""
-    for slot in range(len(seen)):
-        seen[slot] = 0
-    _, position = read_count(work.packed, 0)
-    end = 0
-    for request in work.requests:
-        position, map_at, text_at, mail_at = _read_fields(work.packed, position, request)
-        request.first = end
-        if request.kind == Kind.CONTENT:
-            bag = Bag(work, seen, end, min(end + MAX_EVENT_FEATURES, len(work.hashes)), counts)
-            if map_at:
-                end = add_map(bag, end, map_at)
-            end = _add_texts(bag, end, text_at, mail_at)
-        request.end = end
+@inline
+def _events_in(packed: Array) -> tuple[int, int]:
+    return read_count(packed, read_count(packed, 0)[1])
 
 
 @inline
-def _add_texts(bag: Bag, end: int, text_at: int, mail_at: int) -> int:
+def _is_unready(packed: Array, text_at: int, mail_at: int) -> bool:
+    """Whether Python has mail to parse, or text to fold."""
+    return mail_at > 0 or (text_at > 0 and needs_folding(packed, *read_string(packed, text_at)))
+
+
+@kernel
+def _find_unready(packed: Array, unused_request: Array, unready: Array) -> int:
+    """Note the number, start and end of each unready event."""
+    (events, start), count = _events_in(packed), 0
+    for number in range(events):
+        end, _, text_at, mail_at = _read_fields(packed, start, unused_request[0])
+        if _is_unready(packed, text_at, mail_at):
+            unready[count, 0], unready[count, 1], unready[count, 2] = number, start, end
+            count += 1
+        start = end
+    return count
+
+
+@kernel
+def read_events(work: Work, seen: Array, tokens: Tokens, is_ready: bool) -> bool:
+    """Fill blank work, with scratch that may be used again.
+
+    What `pack` gave is ready. Otherwise it stops at an event that needs `pack`, and returns false.
+    """
+    position, end = _events_in(work.packed)[1], 0
+    for request in work.requests:
+        position, map_at, text_at, mail_at = _read_fields(work.packed, position, request)
+        if not is_ready and _is_unready(work.packed, text_at, mail_at):
+            return False
+        request.first = end
+        if request.kind == Kind.CONTENT:
+            bag = open_bag(work, seen, end)
+            at = add_map(bag, empty(bag), map_at) if map_at else empty(bag)
+            end = close(bag, _add_texts(bag, at, tokens, text_at, mail_at))
+        request.end = end
+    return True
+
+
+@inline
+def _add_texts(bag: Bag, at: Filled, tokens: Tokens, text_at: int, mail_at: int) -> Filled:
     packed = bag.work.packed
     sections, position = read_count(packed, mail_at) if mail_at else (0, 0)
     for number in range(0 if text_at else 1, sections + 1):
@@ -88,14 +132,24 @@ def _add_texts(bag: Bag, end: int, text_at: int, mail_at: int) -> int:
         else:
             section, span = _read_section(packed, position)
             position = span[1]
-        end = add_text(bag, end, span, section)
-    return end
+        at = add_text(bag, at, tokens, span, section)
+    return at
 
 
 @inline
 def _read_section(packed: Array, position: int) -> tuple[int, tuple[int, int]]:
     section, position = read_integer(packed, read_count(packed, position)[1])
     return section, read_string(packed, position)
+
+
+@inline
+def _skip_mail(packed: Array, position: int) -> int:
+    if is_string(packed, position):
+        return read_string(packed, position)[1]
+    sections, position = read_count(packed, position)
+    for _ in range(sections):
+        position = _read_section(packed, position)[1][1]
+    return position
 
 
 @inline
@@ -117,10 +171,7 @@ def _read_fields(packed: Array, position: int, request: Record) -> tuple[int, in
         elif field == _FEATURES:
             map_at, position = position, skip_map(packed, position)
         elif field == _EMAIL:
-            mail_at = position
-            sections, position = read_count(packed, position)
-            for _ in range(sections):
-                position = _read_section(packed, position)[1][1]
+            mail_at, position = position, _skip_mail(packed, position)
         elif field == _ID:
             name, position = _hash_id(packed, position)
             request.key = max(join(request.identity, name), U64(1))

@@ -3,9 +3,19 @@
 import numpy as np
 
 from stream_mdl.compiled import Array, inline
-from stream_mdl.features.bag import Bag, add
+from stream_mdl.features.bag import (
+    MOST_OFFERED,
+    Bag,
+    Filled,
+    Origin,
+    describe,
+    offer_words,
+    room,
+    sift,
+)
 from stream_mdl.features.unpack import read_count, read_number, read_string
 from stream_mdl.hashing import U64, finish, hash_bytes, join
+from stream_mdl.lanes import filled
 from stream_mdl.work import MAP_SECTION
 
 # A larger map of whole numbers holds word counts, whose sizes are noise.
@@ -53,12 +63,19 @@ def _buckets(value: float, present: int, ones: int) -> tuple[int, int]:
 
 
 @inline
-def add_map(bag: Bag, end: int, position: int) -> int:
+def _offer_one(bag: Bag, at: Filled, state: U64, value: float, origin: Origin) -> Filled:
+    offer_words(bag, at.words, filled(state, 1))
+    describe(bag, at.words, value, origin)
+    return Filled(at.words + 1, at.phrases)
+
+
+@inline
+def add_map(bag: Bag, kept: Filled, position: int) -> Filled:
     """Add a map's features. Of too many, a sample is taken that does not depend on their order."""
     packed = bag.work.packed
     present, ones = _count_present(packed, position)
-    room = bag.limit - end
-    hash_bound = 2.0**32 * (1.0 if present <= room else 0.9 * room / present)
+    at, most = kept, room(bag, kept)
+    hash_bound = 2.0**32 * (1.0 if present <= most else 0.9 * most / present)
     entries, position = read_count(packed, position)
     for _ in range(entries):
         start, stop = read_string(packed, position)
@@ -67,10 +84,12 @@ def add_map(bag: Bag, end: int, position: int) -> int:
         # The sample must not favour any rows of the shared table, so it has a hash of its own.
         if value == 0 or finish(join(name, _MAP_SALT)) >= hash_bound:
             continue
-        end = add(bag, end, name, value if bag.counts else 1.0, origin)
+        if at.words - kept.words + len(_BUCKET_SHIFTS) >= MOST_OFFERED:
+            kept = at = sift(bag, kept, at)
+        at = _offer_one(bag, at, name, value if bag.counts else 1.0, origin)
         if not bag.counts:
             coarsest, finest = _buckets(value, present, ones)
             for shift in _BUCKET_SHIFTS[coarsest:finest]:
                 bucket = np.float64(value).view(np.int64) >> shift << 8 | shift
-                end = add(bag, end, join(name, U64(bucket)), 1.0, origin)
-    return end
+                at = _offer_one(bag, at, join(name, U64(bucket)), 1.0, origin)
+    return sift(bag, kept, at)

@@ -8,7 +8,8 @@ import numpy as np
 
 from stream_mdl.compiled import Array, inline, signed
 
-_FIXSTR, _TRUE, _FLOAT64, _UINT8, _INT8, _STR8, _ARRAY16 = 0xA0, 0xC3, 0xCB, 0xCC, 0xD0, 0xD9, 0xDC
+_FIXSTR, _TRUE, _BIN8, _FLOAT64, _UINT8, _INT8 = 0xA0, 0xC3, 0xC4, 0xCB, 0xCC, 0xD0
+_STR8, _ARRAY16 = 0xD9, 0xDC
 
 
 @inline
@@ -36,19 +37,20 @@ def read_count(packed: Array, position: int) -> tuple[int, int]:
 
 @inline
 def read_string(packed: Array, position: int) -> tuple[int, int]:
-    """Where a string's bytes start and end."""
+    """Where the bytes of a string or of a binary value start and end."""
     marker = byte_at(packed, position)
-    if marker < _STR8:
+    if marker < _BIN8:
         return position + 1, position + 1 + (marker & 0x1F)
-    width = 1 << (marker - _STR8)
+    width = 1 << (marker - (_BIN8 if marker < _STR8 else _STR8))
     start = position + 1 + width
     return start, start + _big_endian(packed, position + 1, width)
 
 
 @inline
 def is_string(packed: Array, position: int) -> bool:
+    """Or a binary value."""
     marker = byte_at(packed, position)
-    return marker & 0xE0 == _FIXSTR or _STR8 <= marker < _ARRAY16
+    return marker & 0xE0 == _FIXSTR or _STR8 <= marker < _ARRAY16 or _BIN8 <= marker < _BIN8 + 3
 
 
 @inline

@@ -8,6 +8,7 @@ import numpy as np
 from stream_mdl.compiled import Array, Record, inline, kernel, prefetch, record_type, signed
 from stream_mdl.events import MAX_NAME_BYTES
 from stream_mdl.hashing import U64, finish, hash_bytes, murmur2, place
+from stream_mdl.lanes import bits, load, lowest_bit
 
 COMMON = record_type(
     identity=np.uint64,
@@ -28,6 +29,7 @@ _USE = record_type(rows=np.int64, name_bytes=np.int64, row_bytes=np.int64, budge
 STRANGER = 0  # this row never changes: it answers for unknown domains, and new rows copy it
 _INDEX_BYTES_PER_ROW = 16  # at most four slots of four bytes
 _LARGEST_BUDGET = 2**32 - 1  # as far as `name_start` reaches
+_LANES = 32
 _KEPT_SHARE = 15 / 16  # of the budget, after an eviction
 
 
@@ -67,10 +69,12 @@ def name_span(record: Record) -> slice:
 
 @inline
 def _same(left: Array, right: Array) -> bool:
-    difference = len(left) ^ len(right)
-    for at in range(min(len(left), len(right))):
-        difference |= signed(left[at] ^ right[at])
-    return difference == 0
+    """Both may be overrun by `_LANES` bytes."""
+    for at in range(0, len(left) if len(left) == len(right) else 0, _LANES):
+        same = bits(load(left, at, _LANES) == load(right, at, _LANES))
+        if lowest_bit(~same) < min(len(left) - at, _LANES):
+            return False
+    return len(left) == len(right)
 
 
 @inline
@@ -226,7 +230,8 @@ class Domains:
 
     def row(self, name: str) -> int:
         """STRANGER where there is no such domain."""
-        return _find_name(self.arrays, np.frombuffer(name.encode(errors="replace"), np.uint8))
+        padded = np.frombuffer(name.encode(errors="replace") + bytes(_LANES), np.uint8)
+        return _find_name(self.arrays, padded[:-_LANES])
 
     def names(self, rows: Array) -> Iterator[str]:
         for start, length in self.arrays.common[rows][["name_start", "name_length"]].tolist():

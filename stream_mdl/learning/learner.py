@@ -1,8 +1,7 @@
 """What a learner is given, and what it must provide.
 
-A learner has four compiled functions, which `loop.run_requests` calls with its `arrays`:
+A learner has three compiled functions, which `loop.run_requests` calls with its `arrays`:
 
-    fetch(arrays, hashes)             prefetch shared rows for the next event
     score(arrays, domain, example)    a named tuple with `probability`, `score` and `group`;
                                       it changes nothing but scratch space
     explain(arrays, domain, example, scored, parts)
@@ -30,11 +29,13 @@ class Domain(NamedTuple):
 
 
 class Example(NamedTuple):
-    """An event's distinct features, and the domain's own weights for them."""
+    """An event's distinct features, and the domain's own weights for the first of them.
+
+    Each array may be overrun. What follows the hashes is mostly the next event's, to be prefetched.
+    """
 
     hashes: Array  # uint32
-    values: Array  # float32
-    owned: Array  # uint32; the features that can have own weights, in the order of the next two
+    values: Array  # float32; empty where all are 1
     own_mean: Array  # float32; 0 for a feature that the domain has not learned
     own_gain: Array  # float32 precision gained over the prior; stored only where it is above 0
     served: int = 0  # the answer that a late label grades; 0 for any other label
@@ -43,7 +44,7 @@ class Example(NamedTuple):
 
 class Learner(Protocol):
     counts: bool  # whether it takes counts of features, or their presence
-    owns_pairs: bool  # whether word pairs have own weights; if so, every feature has
+    owns_phrases: bool  # whether phrases have own weights; if so, every feature has
     blank_state: Array  # one record: the state of a new domain
     blank_per_group: Array
 

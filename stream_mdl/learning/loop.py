@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_mdl.compiled import Array, Record, inline, real, record_type, signed
-from stream_mdl.hashing import U64
+from stream_mdl.lanes import bits, load, lowest_bit
 from stream_mdl.learning import domains, own, waiting
 from stream_mdl.learning.domains import STRANGER, DomainArrays
 from stream_mdl.learning.learner import Domain, Example
@@ -30,6 +30,7 @@ RULES = record_type(
 )
 RECENT_LABELS = 100  # the memory of a domain's recent error
 _NO_LESSON = -1
+_LANES = 32
 
 
 class Tables(NamedTuple):
@@ -65,7 +66,6 @@ Callback = Callable[..., Any]
 
 @inline
 def run_requests(
-    fetch: Callback,
     score: Callback,
     explain: Callback,
     learn: Callback,
@@ -93,7 +93,6 @@ def run_requests(
             lesson = _expire(tables, job.totals[0])
         else:
             position += 1
-            _fetch_ahead(fetch, learner, tables, job.work, position)
             lesson = _take(tables, job, request, outcome)
         if lesson.row == _NO_LESSON:
             continue
@@ -106,6 +105,7 @@ def run_requests(
         served = 0 if expiring else signed(outcome.predicted)
         example = _example(tables, lesson, domain, served, expiring)
         scored = score(learner, domain, example)
+        _fetch_ahead(tables, job.work, position)
         if not expiring and request.kind == Kind.CONTENT:
             if len(job.parts):
                 parts = job.parts[request.first : request.end]
@@ -123,7 +123,7 @@ def run_requests(
             )
             tables.control[0].lessons += 1
             if own_changed and rules.own_weights:
-                own.scatter(tables.own, row, identity, example)
+                own.scatter(tables.own, example)
         moved, common.group = group != common.group, group
         if not expiring:
             outcome.moved = moved and common.events > 1  # a first group is no move
@@ -132,34 +132,34 @@ def run_requests(
 
 
 @inline
-def _fetch_ahead(fetch: Callback, learner: Any, tables: Tables, work: Work, ahead: int) -> None:
+def _fetch_ahead(tables: Tables, work: Work, ahead: int) -> None:
     if ahead + 1 < len(work.requests):
         domains.fetch_slot(tables.domains, work.requests[ahead + 1].identity)
     if ahead < len(work.requests):
         request = work.requests[ahead]
         domains.fetch_row(tables.domains, request.identity)
         hashes = work.hashes[request.first : request.end]
-        fetch(learner, hashes)
-        own.fetch_first(tables.own, request.identity, hashes, tables.rules[0].unowned)
+        if tables.rules[0].own_weights:
+            own.fetch_first(tables.own, request.identity, hashes[: _owned(tables, hashes)])
+
+
+@inline
+def _owned(tables: Tables, hashes: Array) -> int:
+    """How many of the features have own weights. They come first."""
+    for first in range(0, len(hashes), _LANES):
+        unowned = ~bits(load(hashes, first, _LANES) & tables.rules[0].unowned == 0)
+        if lowest_bit(unowned) < _LANES:
+            return min(len(hashes), first + signed(lowest_bit(unowned)))
+    return len(hashes)
 
 
 @inline
 def _example(
     tables: Tables, lesson: Lesson, domain: Domain, served: int, undisputed: bool
 ) -> Example:
-    count, scratch, unowned = 0, tables.scratch, tables.rules[0].unowned
-    for feature in range(len(lesson.hashes)):
-        scratch.owned[U64(count)] = feature
-        count += (lesson.hashes[feature] & unowned) == 0
-    example = Example(
-        lesson.hashes,
-        lesson.values,
-        scratch.owned[:count],
-        scratch.own_mean[:count],
-        scratch.own_gain[:count],
-        served,
-        undisputed,
-    )
+    count, scratch = _owned(tables, lesson.hashes), tables.scratch
+    own_mean, own_gain = scratch.own_mean[:count], scratch.own_gain[:count]
+    example = Example(lesson.hashes, lesson.values, own_mean, own_gain, served, undisputed)
     if lesson.row != STRANGER and tables.rules[0].own_weights:
         own.gather(tables.own, lesson.row, domain.common.identity, example)
     else:

@@ -1,9 +1,11 @@
 """Every domain's own weights, in one hash table whose buckets are cache lines.
 
-While the table can still grow, a full bucket spills into the next and nothing is lost. At its
-final size, a new weight replaces the least informative one in its bucket.
+It grows by splitting one segment at a time (Litwin's linear hashing), so the stream never waits
+long. In a segment that will split again, a full bucket spills into the next and nothing is lost.
+In the others, a new weight replaces the least informative one in its bucket.
 """
 
+from bisect import bisect_left
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +13,7 @@ import numpy as np
 from stream_mdl.compiled import (
     LINE_BYTES,
     Array,
+    Record,
     aligned_zeros,
     inline,
     kernel,
@@ -18,18 +21,32 @@ from stream_mdl.compiled import (
     record_type,
     signed,
 )
-from stream_mdl.hashing import U64, place
+from stream_mdl.hashing import U64
+from stream_mdl.lanes import Lanes, bits, converted, load, lowest_bit, store, where
 from stream_mdl.learning.learner import Example
-from stream_mdl.work import MAX_EVENT_FEATURES
+from stream_mdl.work import MAX_EVENT_FEATURES, OVERRUN
 
 # The key's high half is the owner's row, and its low half a tag. An empty entry is all zeros.
 ENTRY = record_type(key=np.uint64, mean=np.float32, gain=np.float32)
-_USE = record_type(entries=np.int64, evicted=np.int64, spills=np.bool_)
+_USE = record_type(
+    entries=np.int64,
+    evicted=np.int64,
+    limit=np.int64,  # of entries, before the table must grow
+    segments=np.int64,
+    segment_mask=np.int64,
+    buckets=np.int64,  # in a segment
+    first_spilling=np.int64,  # a range of buckets
+    end_spilling=np.int64,
+)
 _WAYS = LINE_BYTES // ENTRY.itemsize
-_HALF = U64(32)
-_ABSENT = -1
-_AHEAD = 16
-_FIRST_BUCKETS = 1 << 12
+_WORDS = 2 * _WAYS
+_KEYS = U64(0b01010101)  # among the words of a bucket
+_HALF, _LOW_HALF = 32, 2**32 - 1
+_LANES, _AHEAD = 8, 32
+_SEGMENT_BITS = 10  # a segment has fewer than 2^10 buckets
+# The segments are split, from first to last, while they fill from the one share to the other.
+_FIRST_LOAD, _LAST_LOAD = 0.45, 0.6
+_GROWTH = 1 / 64
 # Each eviction wears the survivors down, or weights of long ago would hold their places for good.
 _WEAR = np.float32(0.98)
 _SCATTER = 0x9E3779B1
@@ -37,162 +54,194 @@ _SCATTER = 0x9E3779B1
 
 class OwnArrays(NamedTuple):
     entries: Array
+    words: Array  # the same memory, as uint64
     use: Array
-    found: Array  # scratch: where `gather` found each feature
+    keys: Array  # scratch, from `gather` to `scatter`
+    buckets: Array  # the same
+    later: Array  # scratch
 
 
 @inline
-def _tag(identity: U64, hashed: np.uint32) -> np.uint32:
-    """One to one for a domain. It picks the bucket, so entries move without a look at the owner."""
-    return np.uint32((U64(hashed) ^ identity ^ identity >> _HALF) * U64(_SCATTER))
+def _tags(identity: U64, hashes: Lanes) -> Lanes:
+    """One to one for a domain. They pick the buckets, so entries move whoever their owner is."""
+    return (hashes ^ signed(identity ^ identity >> U64(_HALF))) * _SCATTER & _LOW_HALF
 
 
 @inline
-def _bucket(entries: Array, tag: np.uint32) -> U64:
-    return place(tag, len(entries) // _WAYS) * U64(_WAYS)
+def _home(use: Record, tag: Lanes) -> Lanes:
+    segment = tag >> 1 & use.segment_mask  # the lowest bit only tells words from phrases
+    segment = where(segment < use.segments, segment, segment & use.segment_mask >> 1)
+    return segment * use.buckets + (tag * use.buckets >> _HALF)
 
 
 @inline
-def _following(entries: Array, bucket: U64) -> U64:
-    bucket += U64(_WAYS)
-    return bucket if bucket < U64(len(entries)) else U64(0)
+def _spills(use: Record, bucket: int) -> bool:
+    return bool(U64(bucket - use.first_spilling) < U64(use.end_spilling - use.first_spilling))
 
 
 @inline
-def _way_of(entries: Array, bucket: U64, key: U64) -> int:
-    """The first entry with this key. It has no branch, as a hit is too hard to predict."""
-    slot = _ABSENT
-    for way in range(_WAYS - 1, -1, -1):
-        slot = signed(bucket) + way if entries[bucket + U64(way)].key == key else slot
-    return slot
+def _ways(table: OwnArrays, bucket: int, key: int) -> tuple[U64, U64]:
+    """Two bits for each entry: the lower is set if it has the key, and if it is empty."""
+    words = load(table.words, bucket * _WORDS, _WORDS)
+    return bits(words == key) & _KEYS, bits(words == 0) & _KEYS
 
 
 @inline
-def _find(entries: Array, spills: bool, key: U64) -> int:
-    bucket = _bucket(entries, np.uint32(key))
-    slot = _way_of(entries, bucket, key)
-    while spills & (slot == _ABSENT) & (entries[bucket + U64(_WAYS - 1)].key != 0):
-        bucket = _following(entries, bucket)
-        slot = _way_of(entries, bucket, key)
-    return slot
+def _entry(table: OwnArrays, bucket: int, ways: U64) -> Record:
+    """The first of these ways, or any entry if there is none."""
+    return table.entries[U64(bucket * _WAYS + (lowest_bit(ways) >> 1 & _WAYS - 1))]
 
 
 @inline
-def _insert(table: OwnArrays, key: U64, mean: float, gain: float) -> None:
-    entries, use = table.entries, table.use[0]
-    bucket = _bucket(entries, np.uint32(key))
-    while use.spills and entries[bucket + U64(_WAYS - 1)].key:
-        bucket = _following(entries, bucket)
-    slot = _way_of(entries, bucket, U64(0))
-    if slot == _ABSENT:
-        least = np.float32(np.inf)
-        slot = signed(bucket)
-        for way in range(_WAYS):
-            rival = entries[bucket + U64(way)]
-            slot = signed(bucket) + way if rival.gain < least else slot
-            least = min(least, rival.gain)
-            rival.gain *= _WEAR
-        use.evicted += 1
+def _probe(table: OwnArrays, bucket: int, key: int) -> int:
+    """From a full bucket that spills, go on to the one that has the key or room for it."""
+    size = table.use[0].buckets
+    first = signed(np.uint32(bucket) // np.uint32(size)) * size
+    for _ in range(size):
+        bucket = bucket + 1 if bucket + 1 < first + size else first
+        found, empty = _ways(table, bucket, key)
+        if found | empty:
+            break
+    return bucket
+
+
+@inline
+def _put(table: OwnArrays, bucket: int, key: int, mean: float, gain: float) -> None:
+    """A bucket fills from its start, so the key is never behind an empty entry."""
+    use = table.use[0]
+    found, empty = _ways(table, bucket, key)
+    if not found | empty and _spills(use, bucket):
+        bucket = _probe(table, bucket, key)
+        found, empty = _ways(table, bucket, key)
+    if found | empty:
+        entry = _entry(table, bucket, found | empty)
+        use.entries += found == 0
     else:
-        use.entries += 1
-    entry = entries[U64(slot)]
+        entry = _evict(table.entries, bucket)
+        use.evicted += 1
     entry.key, entry.mean, entry.gain = key, mean, gain
 
 
 @inline
-def fetch_first(table: OwnArrays, identity: U64, hashes: Array, unowned: np.uint32) -> None:
-    """`gather` fetches the rest as it goes: a burst of loads would leave the processor idle."""
-    for hashed in hashes[: 2 * _AHEAD]:
-        bucket = _bucket(table.entries, _tag(identity, hashed))
-        prefetch(table.entries, bucket * U64((hashed & unowned) == 0))
-
-
-@inline
-def _tag_at(identity: U64, example: Example, index: int) -> np.uint32:
-    return _tag(identity, example.hashes[example.owned[U64(index)]])
+def _evict(entries: Array, bucket: int) -> Record:
+    least, weakest = np.float32(np.inf), 0
+    for way in range(_WAYS):
+        rival = entries[U64(bucket * _WAYS + way)]
+        weakest = way if rival.gain < least else weakest
+        least = min(least, rival.gain)
+        rival.gain *= _WEAR
+    return entries[U64(bucket * _WAYS + weakest)]
 
 
 @inline
 def has_room(table: OwnArrays) -> bool:
-    use = table.use[0]
-    return not use.spills or 2 * (use.entries + MAX_EVENT_FEATURES) <= len(table.entries)
+    return bool(table.use[0].entries + MAX_EVENT_FEATURES <= table.use[0].limit)
+
+
+@inline
+def _tags_at(identity: U64, hashes: Array, first: int) -> Lanes:
+    return _tags(identity, converted(load(hashes, first, _LANES), np.int64))
+
+
+@inline
+def fetch_first(table: OwnArrays, identity: U64, hashes: Array) -> None:
+    """`gather` fetches the rest as it goes: a burst of loads would leave the processor idle."""
+    count = min(len(hashes), _AHEAD)
+    for first in range(0, count, _LANES):
+        store(table.later, first, _home(table.use[0], _tags_at(identity, hashes, first)))
+    for number in range(count):
+        prefetch(table.words, table.later[number] * _WORDS)
 
 
 @inline
 def gather(table: OwnArrays, row: int, identity: U64, example: Example) -> None:
-    owner, spills = U64(row) << _HALF, table.use[0].spills
-    for feature in range(len(example.owned)):
-        if feature + _AHEAD < len(example.owned):
-            later = _tag_at(identity, example, feature + _AHEAD)
-            prefetch(table.entries, _bucket(table.entries, later))
-        slot = _find(table.entries, spills, owner | U64(_tag_at(identity, example, feature)))
-        table.found[feature] = slot
-        entry, present = table.entries[U64(max(slot, 0))], np.float32(slot != _ABSENT)
-        example.own_mean[feature] = entry.mean * present
-        example.own_gain[feature] = entry.gain * present
+    count, buckets, spilled = len(example.own_mean), table.buckets, 0
+    for first in range(0, count, _LANES):
+        tags = _tags_at(identity, example.hashes, first)
+        store(table.keys, first, tags | row << _HALF)
+        store(buckets, first, _home(table.use[0], tags))
+    for feature in range(count):
+        if feature + _AHEAD < count:
+            prefetch(table.words, buckets[U64(feature + _AHEAD)] * _WORDS)
+        bucket = buckets[feature]
+        if _read(table, bucket, feature, example) & _spills(table.use[0], bucket):
+            prefetch(table.words, (bucket + 1) * _WORDS)
+            table.later[spilled], spilled = feature, spilled + 1
+    for number in range(spilled):
+        feature = table.later[number]
+        buckets[feature] = _probe(table, buckets[feature], table.keys[feature])
+        _read(table, buckets[feature], feature, example)
 
 
 @inline
-def scatter(table: OwnArrays, row: int, identity: U64, example: Example) -> None:
-    """Store what `gather` gave and the learner changed. Old entries first: new ones may evict."""
-    new = 0
-    for feature in range(len(example.owned)):
-        slot = table.found[feature]
-        if slot != _ABSENT:
-            entry = table.entries[U64(slot)]
-            entry.mean, entry.gain = example.own_mean[feature], example.own_gain[feature]
-        elif example.own_gain[feature] > 0:
-            table.found[new] = feature
-            new += 1
-    for feature in table.found[:new]:
-        key = U64(row) << _HALF | U64(_tag_at(identity, example, feature))
-        _insert(table, key, example.own_mean[feature], example.own_gain[feature])
+def _read(table: OwnArrays, bucket: int, feature: int, example: Example) -> bool:
+    """Return whether the bucket is full of others. No branch: a hit is too hard to predict."""
+    found, empty = _ways(table, bucket, table.keys[U64(feature)])
+    entry, present = _entry(table, bucket, found), np.float32(found != 0)
+    example.own_mean[U64(feature)] = entry.mean * present
+    example.own_gain[U64(feature)] = entry.gain * present
+    return bool(found | empty == 0)
 
 
 @inline
-def _with_new_owner(key: U64, new_rows: Array) -> U64:
-    """0 where the owner was dropped."""
-    row = U64(new_rows[key >> _HALF])
-    return (row << _HALF | U64(np.uint32(key))) * U64(row != 0)
+def scatter(table: OwnArrays, example: Example) -> None:
+    """Store what `gather` gave and the learner changed."""
+    for feature in range(len(example.own_mean)):
+        mean, gain = example.own_mean[feature], example.own_gain[feature]
+        if gain > 0:
+            _put(table, table.buckets[feature], table.keys[feature], mean, gain)
+
+
+@inline
+def _insert(table: OwnArrays, row: int, entry: Record) -> None:
+    tag = signed(entry.key) & _LOW_HALF
+    _put(table, _home(table.use[0], tag), row << _HALF | tag, entry.mean, entry.gain)
+
+
+@inline
+def _owner(entry: Record) -> U64:
+    return U64(entry.key >> U64(_HALF))
 
 
 @kernel
 def _insert_all(table: OwnArrays, entries: Array, new_rows: Array) -> None:
     for entry in entries:
-        key = _with_new_owner(entry.key, new_rows)
-        if key:
-            _insert(table, key, entry.mean, entry.gain)
+        if new_rows[_owner(entry)]:
+            _insert(table, signed(new_rows[_owner(entry)]), entry)
+
+
+@kernel
+def _refile(table: OwnArrays, segment: Array, spare: Array, rows: Array, renames: bool) -> None:
+    """Put a segment's entries where they now belong, but for those whose owner has 0 in `rows`."""
+    count = 0
+    for at, entry in enumerate(segment):
+        spare[U64(count)] = segment[at]
+        count += entry.key != 0
+        entry.key, entry.mean, entry.gain = 0, 0, 0
+    table.use[0].entries -= count
+    for entry in spare[:count]:
+        if rows[_owner(entry)]:
+            _insert(table, signed(rows[_owner(entry)]) if renames else signed(_owner(entry)), entry)
 
 
 @kernel
 def _count_kept(entries: Array, new_rows: Array) -> int:
     count = 0
     for entry in entries:
-        count += _with_new_owner(entry.key, new_rows) != 0
+        count += new_rows[_owner(entry)] != 0
     return count
-
-
-@kernel
-def _renumber_in_place(table: OwnArrays, new_rows: Array) -> None:
-    for entry in table.entries:
-        if entry.key:
-            entry.key = _with_new_owner(entry.key, new_rows)
-            if not entry.key:
-                entry.mean = entry.gain = 0
-                table.use[0].entries -= 1
 
 
 @kernel
 def scrub(entries: Array, living: Array) -> None:
     """Blank what erased domains learned. Their entries keep their places, so a replay is exact."""
     for entry in entries:
-        row = entry.key >> _HALF
-        if not living[row]:
-            entry.key, entry.mean = row << _HALF, 0
+        if not living[_owner(entry)]:
+            entry.key, entry.mean = _owner(entry) << U64(_HALF), 0
 
 
 def features_of(keys: Array, identities: Array) -> tuple[Array, Array]:
-    """Each entry's row and its feature's hash, which undoes `_tag`. `identities` is by row."""
+    """Each entry's row and its feature's hash, which undoes `_tags`. `identities` is by row."""
     rows = (keys >> _HALF).astype(np.int64)
     mixed = keys * U64(pow(_SCATTER, -1, 1 << 32))
     return rows, (mixed ^ (identities ^ identities >> _HALF)[rows]).astype(np.uint32)
@@ -201,16 +250,23 @@ def features_of(keys: Array, identities: Array) -> tuple[Array, Array]:
 @kernel
 def fill_keys(entries: Array, row: int, identity: U64, hashes: Array) -> None:
     for at, hashed in enumerate(hashes):
-        entries[at].key = U64(row) << _HALF | U64(_tag(identity, hashed))
+        entries[at].key = row << _HALF | _tags(identity, signed(hashed))
 
 
 class OwnWeights:
+    """`living` has an element for each row of domains, which is 0 where that holds none."""
+
     def __init__(self, budget: int) -> None:
-        self._most_buckets = max(1, min(budget // LINE_BYTES, 1 << 30))
-        self.arrays = OwnArrays(
-            np.zeros(0, ENTRY), np.zeros(1, _USE), np.zeros(MAX_EVENT_FEATURES, np.int64)
-        )
-        self._clear(0)
+        self.most_buckets = max(1, min(budget // LINE_BYTES, 1 << 30))
+        self._most_segments = 1 << max(0, self.most_buckets.bit_length() - _SEGMENT_BITS)
+        buckets = self.most_buckets // self._most_segments
+        self._spare = np.zeros(buckets * _WAYS, ENTRY)
+        # The segments that were never used take no memory.
+        self._reserved = aligned_zeros(self._most_segments * len(self._spare), ENTRY)
+        scratch = np.zeros((3, MAX_EVENT_FEATURES + OVERRUN), np.int64)
+        self.arrays = OwnArrays(self._spare, self._spare.view(U64), np.zeros(1, _USE), *scratch)
+        self.arrays.use["buckets"] = buckets
+        self._resize(self._segments_for(0))
 
     @property
     def count(self) -> int:
@@ -220,48 +276,57 @@ class OwnWeights:
     def evicted(self) -> int:
         return int(self.arrays.use["evicted"][0])
 
-    def make_room(self, rows: int, extra: int = 0) -> None:
+    def make_room(self, living: Array, extra: int = 0) -> None:
         """Grow so that `extra` more entries and one event's will fit."""
-        if self._buckets_for(self.count + extra) * _WAYS > len(self.arrays.entries):
-            self._rebuild(np.arange(rows, dtype=np.uint32), self.count + extra)
+        segments, needed = self._segments, self._segments_for(self.count + extra)
+        if needed > segments:
+            ample = min(needed + int(segments * _GROWTH), 1 << (needed - 1).bit_length())
+            for new in range(segments, ample):
+                self._resize(new + 1)
+                self._refile(new - (1 << new.bit_length() - 1), living, renames=False)
 
     def renumber(self, new_rows: Array) -> None:
-        if self.arrays.use["spills"][0]:  # a hole would hide the entries that spilled past it
-            self._rebuild(new_rows, self.count)
-        else:
-            _renumber_in_place(self.arrays, new_rows)
+        for segment in range(self._segments):
+            self._refile(segment, new_rows, renames=True)
 
-    def absorb(self, entries: Array, new_rows: Array, rows: int) -> None:
-        """Add another table's entries. `new_rows` gives their owners among our `rows`."""
-        self.make_room(rows, _count_kept(entries, new_rows))
+    def absorb(self, entries: Array, new_rows: Array, living: Array) -> None:
+        """Add another table's entries. `new_rows` gives their owners among ours."""
+        self.make_room(living, _count_kept(entries, new_rows))
         _insert_all(self.arrays, entries, new_rows)
 
-    def adopt(self, entries: Array) -> bool:
-        """Take over a table as it is, if it has a size that this budget would have given it."""
-        count = int(np.count_nonzero(entries["key"]))
-        buckets = len(entries) // _WAYS
-        if buckets not in self._sizes() or buckets < self._buckets_for(count - MAX_EVENT_FEATURES):
-            return False
-        self._install(entries, count)
-        return True
+    def adopt(self, entries: Array) -> None:
+        """Become a table that had the same `most_buckets`, when empty."""
+        if len(entries) == len(self._reserved):
+            self._reserved = entries
+        else:
+            self._reserved[: len(entries)].view(U64)[:] = entries.view(U64)
+        self._resize(len(entries) // len(self._spare))
+        self.arrays.use["entries"] = np.count_nonzero(entries["key"])
 
-    def _sizes(self) -> list[int]:
-        halvings = max(1, (self._most_buckets // _FIRST_BUCKETS).bit_length())
-        return [self._most_buckets >> n for n in reversed(range(halvings))]
+    @property
+    def _segments(self) -> int:
+        return int(self.arrays.use["segments"][0])
 
-    def _buckets_for(self, entries: int) -> int:
-        needed = 2 * (entries + MAX_EVENT_FEATURES) / _WAYS
-        return next((size for size in self._sizes() if size >= needed), self._most_buckets)
+    def _limit(self, segments: int) -> int:
+        if segments == self._most_segments:
+            return 2**62
+        whole = 1 << segments.bit_length() - 1
+        load = _FIRST_LOAD * whole + (_LAST_LOAD - _FIRST_LOAD) * (segments - whole)
+        return int(load * len(self._spare))
 
-    def _install(self, entries: Array, count: int) -> None:
-        self.arrays = self.arrays._replace(entries=entries)
-        self.arrays.use["entries"] = count
-        self.arrays.use["spills"] = len(entries) < self._most_buckets * _WAYS
+    def _segments_for(self, entries: int) -> int:
+        sizes = range(1, self._most_segments + 1)
+        return sizes[bisect_left(sizes, entries + MAX_EVENT_FEATURES, key=self._limit)]
 
-    def _clear(self, room: int) -> None:
-        self._install(aligned_zeros(self._buckets_for(room) * _WAYS, ENTRY), 0)
+    def _resize(self, segments: int) -> None:
+        entries, half = self._reserved[: segments * len(self._spare)], self._most_segments // 2
+        self.arrays = self.arrays._replace(entries=entries, words=entries.view(U64))
+        use = self.arrays.use[0]
+        use["segments"], use["limit"] = segments, self._limit(segments)
+        use["segment_mask"] = (1 << (segments - 1).bit_length()) - 1
+        use["first_spilling"] = min(max(0, segments - half), half) * use["buckets"]
+        use["end_spilling"] = half * use["buckets"]
 
-    def _rebuild(self, new_rows: Array, room: int) -> None:
-        old = self.arrays.entries
-        self._clear(room)
-        _insert_all(self.arrays, old, new_rows)
+    def _refile(self, number: int, rows: Array, renames: bool) -> None:
+        size = len(self._spare)
+        _refile(self.arrays, self._reserved[number * size :][:size], self._spare, rows, renames)

@@ -16,7 +16,7 @@ from stream_mdl.learning.loop import CONTROL, RULES, Job, Tables
 from stream_mdl.learning.spare import Spare
 from stream_mdl.learning.waiting import Waiting
 from stream_mdl.settings import ModelSettings, Policy
-from stream_mdl.work import MAX_EVENT_FEATURES, PAIR_BIT
+from stream_mdl.work import MAX_EVENT_FEATURES, OVERRUN, PHRASE_BIT
 
 # The live tables take this share of the budget, so that a snapshot's copy of them fits in 1.5x.
 _LIVE_SHARE = 0.7
@@ -69,9 +69,9 @@ class Parameters:
             only_predict: np.array([_rules(settings, policy, self.learner, only_predict)], RULES)
             for only_predict in (False, True)
         }
-        hashes, owned = np.zeros((2, MAX_EVENT_FEATURES), np.uint32)
-        values, own_mean, own_gain = np.zeros((3, MAX_EVENT_FEATURES), np.float32)
-        self._scratch = Example(hashes, values, owned, own_mean, own_gain)
+        room = MAX_EVENT_FEATURES + OVERRUN
+        values, own_mean, own_gain = np.zeros((3, room), np.float32)
+        self._scratch = Example(np.zeros(room, np.uint32), values, own_mean, own_gain)
 
     def tables(self, only_predict: bool) -> Tables:
         """Good until a table grows or evicts."""
@@ -120,6 +120,7 @@ class Parameters:
         live = {
             "control": self.control,
             "own": self.own.arrays.entries,
+            "own_room": np.array([self.own.most_buckets]),
             **_named("shared", self.learner.shared),
             **_named("domains", self.domains.export()),
         }
@@ -140,10 +141,10 @@ class Parameters:
         Returns how many waiting events found no room, as may happen with less memory.
         """
         new_rows = self.domains.adopt(_part("domains", stored))
-        entries = stored["own"]
-        if not self.own.adopt(entries):
-            self.own.absorb(entries, new_rows * self.domains.living, self.domains.rows)
-        del entries
+        if stored["own_room"][0] == self.own.most_buckets:
+            self.own.adopt(stored["own"])
+        else:
+            self.own.absorb(stored["own"], new_rows * self.domains.living, self.domains.living)
         pushed_out = self.waiting.adopt(_part("waiting", stored))
         if self.domains.nbytes > self.domains.budget:
             self._evict()
@@ -159,7 +160,7 @@ class Parameters:
         self.domains.common["last_seen"][first:] += shift
         if self.domains.nbytes > self.domains.budget:
             new_rows = self._evict()[new_rows]
-        self.own.absorb(stored["own"], new_rows, self.domains.rows)
+        self.own.absorb(stored["own"], new_rows, self.domains.living)
         pushed_out = self.waiting.absorb(_part("waiting", stored), new_rows, self.domains.living)
         if self.domains.merge_twins():
             self.keep(self.domains.living)
@@ -169,7 +170,7 @@ class Parameters:
         if self.domains.is_full:
             self._evict()
         self.domains.grow_index()
-        self.own.make_room(self.domains.rows)
+        self.own.make_room(self.domains.common["name_length"])
 
     def _evict(self) -> Array:
         kept = self.domains.worth_keeping()
@@ -185,7 +186,7 @@ def _rules(
         label_wait_ms,
         policy.undisputed_weight,
         policy.unsure,
-        0 if learner.owns_pairs else PAIR_BIT,
+        0 if learner.owns_phrases else PHRASE_BIT,
         settings.own_weights,
         only_predict,
     )

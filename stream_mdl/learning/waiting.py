@@ -110,8 +110,8 @@ def add(log: WaitingArrays, key: U64, row: int, hashes: Array, values: Array) ->
         entry.has_values |= value != 1
     _link(log, entry)
     words = log.words[_span(log, entry)]
-    for feature, hashed in enumerate(hashes):
-        words[feature] = hashed
+    for feature in range(len(hashes)):
+        words[feature] = hashes[feature]
     for feature in range(len(words) - len(hashes)):
         words[len(hashes) + feature] = np.float32(values[feature]).view(np.uint32)
     return entry

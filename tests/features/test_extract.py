@@ -1,19 +1,24 @@
+import itertools
 import random
 import unicodedata
 
+import msgspec
 import pytest
 
 from stream_mdl.events import Event
-from stream_mdl.features.extract import extract
-from stream_mdl.features.text import fold
+from stream_mdl.features import characters
+from stream_mdl.features.characters import fold
+from stream_mdl.features.extract import extract, pack
 from stream_mdl.work import MAX_EVENT_FEATURES
+from tests.features.text_oracle import folded, plain_features
 from tests.support.models import feed, small
 
 
 def features(counts=False, **content):
     work = extract([Event("a", **content)], counts=counts)
     end = work.requests["end"][0]
-    return dict(zip(work.hashes[:end].tolist(), work.values[:end].tolist(), strict=True))
+    values = work.values[:end].tolist() if counts else [1] * end
+    return dict(zip(work.hashes[:end].tolist(), values, strict=True))
 
 
 @pytest.mark.parametrize(
@@ -24,11 +29,51 @@ def test_case_and_composition_do_not_matter(text):
     assert all(features(text=form) == features(text=text) for form in forms)
 
 
-def test_the_quick_way_of_folding_agrees_with_the_full_one_on_every_character():
-    for code in [*range(0x80, 0xD800), *range(0xE000, 0x20000)]:
-        text = f"a{chr(code)}e"
-        full = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
-        assert fold(text) == full.replace("\u2019", "'")
+def test_every_character_is_packed_in_its_folded_form():
+    texts = [f"a{chr(code)}e" for code in [*range(0x80, 0xD800), *range(0xE000, 0x20000)]]
+    texts.append("".join(text[1] for text in texts if is_settled(text[1])))
+    packed, _ = msgspec.msgpack.decode(pack([Event("a", text) for text in texts]))
+    assert [event["text"] for event in packed] == list(map(folded, texts))
+
+
+def is_settled(character):
+    return any(first <= ord(character) <= last for first, last in characters._SETTLED_RANGES)
+
+
+@pytest.mark.parametrize("counts", [False, True])
+def test_the_kernel_agrees_with_a_plain_tokeniser(counts):
+    rng = random.Random(0)
+    pieces = [*"ab Z9_'\u2019.,!-[{\n\0\x7fé語。😀ΩЖ\xa0…", *" " * 8, " not ", "n't ", " cannot "]
+    pieces += ["x" * 7, "y" * 8, "z" * 70]
+    lengths = [rng.choice((0, 1, 9, 60, 700, 4000)) for _ in range(400)]
+    texts = ["".join(rng.choices(pieces, k=length)) for length in lengths]
+    work = extract([Event("a", text) for text in texts], counts=counts, origins=True)
+    names = {}
+    for text, (first, end) in zip(texts, work.requests[["first", "end"]].tolist(), strict=True):
+        expected = plain_features(text, counts)
+        assert end - first == len(expected)
+        for at, (name, (shown, count)) in enumerate(expected.items(), first):
+            start, stop, _ = work.origins[at].tolist()
+            assert work.packed[start:stop].tobytes().decode() == shown
+            assert names.setdefault(name, work.hashes[at]) == work.hashes[at]
+            assert not counts or work.values[at] == count
+    assert len(set(names.values())) > len(names) - 2  # one pair may share a hash by chance
+
+
+def test_words_that_differ_in_two_places_or_in_length_have_different_hashes():
+    words = {"x" * length for length in range(1, 40)}
+    for first, second in itertools.combinations(range(24), 2):
+        for length in {8, 16, 24} - set(range(second + 1)):
+            letters = ["x"] * length
+            for letters[first], letters[second] in itertools.product("9aby", repeat=2):
+                words.add("".join(letters))
+    work = extract([Event("a", word) for word in words])
+    assert len(set(work.hashes[work.requests["first"]].tolist())) == len(words)
+
+
+def test_tokens_past_the_limit_of_a_text_are_left_out():
+    assert features(text="- " * 4096 + "late") == features(text="- " * 9)
+    assert features(text="- " * 4095 + "late") != features(text="- " * 9)
 
 
 @pytest.mark.parametrize("words", ["tiếng việt ", "한국어입니다", "がぎぐ漢字ぱぴ", "ёлка йод "])

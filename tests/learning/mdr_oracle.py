@@ -128,7 +128,10 @@ class Oracle:
             old = self.mean[rows, column], self.gain[rows, column]
             self.mean[rows, column], self.gain[rows, column] = move(*old, x, *step, *size)
         new = move(own_mean, own_gain, x[words], *combined, label, T.own_variance, T.own_gain)
-        account.own.update(zip(hashes[words], zip(*new, strict=True), strict=True))
+        is_short = combined[0] < T.wanted_margin * math.sqrt(1 + variance)
+        for word, mean, gain in zip(hashes[words], *new, strict=True):
+            if is_short or account.own[word][1] > 0:
+                account.own[word] = mean, gain
         surprise = min(1, T.surprise_slope * ndtr(-label * total / spread))
         self.count(rows, label * sign, say * novelty * (1 + T.surprise_share * (surprise - 1)))
 

@@ -154,6 +154,8 @@ def test_ageing_halves_the_evidence_and_keeps_what_was_learned(monkeypatch):
     for model in young, aged:
         feed(model, events[:4000])
     gains = [m.pipeline.parameters.learner.shared["weights"]["gain"] for m in (young, aged)]
+    np.testing.assert_array_equal(*gains)
+    feed(aged, [Event("a0", "", label=1, weight=1e-9)] * 4000)
     np.testing.assert_allclose(gains[1], gains[0] / 2, atol=1e-5)
     assert error(feed(aged, events[4000:])) < error(feed(young, events[4000:])) + 0.01
 

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 from stream_mdl import Model, Refused
+from stream_mdl.events import Event
+from stream_mdl.learning import own
 from stream_mdl.learning.domains import partitions_of
 from stream_mdl.transport.partitioner import partition_of
 from tests.support.models import feed, small, stream
@@ -53,12 +55,46 @@ def test_own_weights_lose_nothing_while_the_table_can_grow():
     alone = Model(learner="separate", memory="128MiB")
     expected = feed(alone, events[::7] + events[::7])["probability"]
     usage = together.pipeline.parameters.usage()
-    assert (usage.own_weights, usage.evicted_weights) == (
-        3000 * (20 + 19 + 8),
-        0,
-    )  # words, pairs, openers
+    work = together.pipeline.prepare([Event(e["domain"], e["text"]) for e in events])
+    spans = work.requests[["identity", "first", "end"]].tolist()
+    features = {
+        (domain, h) for domain, first, end in spans for h in work.hashes[first:end].tolist()
+    }
+    assert (usage.own_weights, usage.evicted_weights) == (len(features), 0)
+    assert len(features) > 140_000
     mine = [event["domain"] == "d0" for event in events + events]
     assert outcomes["probability"][mine].tolist() == expected.tolist()
+
+
+def entries_of(rows, tags):
+    entries = np.zeros(len(tags), own.ENTRY)
+    entries["key"] = np.uint64(rows) << np.uint64(32) | np.uint64(tags)
+    entries["mean"], entries["gain"] = np.arange(len(tags)), 1
+    return entries
+
+
+@pytest.mark.parametrize("budget", [9_000_000, 16 << 20])
+def test_own_weights_are_all_found_after_each_split_and_renumbering(budget):
+    chance, table, rows = np.random.default_rng(0), own.OwnWeights(budget), np.arange(9, dtype="u4")
+    tags = chance.choice(2**32, 65_000, replace=False)
+    entries = entries_of(chance.integers(1, 9, len(tags)), tags)
+    for part in np.array_split(entries, 30):
+        table.absorb(part, rows, rows > 0)
+    new_rows = np.array([0, 1, 0, 2, 3, 0, 4, 5, 6], "u4")
+    table.renumber(new_rows)
+    owners = new_rows[entries["key"] >> np.uint64(32)]
+    kept = entries_of(owners, tags)[owners > 0]
+    held = table.arrays.entries
+    assert sorted(held[held["key"] > 0].tolist()) == sorted(kept.tolist())
+    table.absorb(kept, rows, rows > 0)  # one that was not found would be added again
+    assert (table.count, table.evicted) == (len(kept), 0)
+
+
+def test_own_weights_that_all_aim_at_one_segment_do_not_wedge_the_table():
+    table, rows = own.OwnWeights(16 << 20), np.arange(2, dtype="u4")
+    table.absorb(entries_of(1, np.arange(6000) << 16), rows, rows > 0)
+    assert table.evicted > 0
+    assert table.count + table.evicted == 6000
 
 
 @pytest.mark.parametrize("name_length", [8, 250])

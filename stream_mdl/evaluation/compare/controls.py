@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_mdl.compiled import Array
 from stream_mdl.learning.loop import Job
-from stream_mdl.work import OUTCOME, Kind, Status, Work
+from stream_mdl.work import OUTCOME, OVERRUN, Kind, Status, Work
 
 _POOL = 1 << 20
 _REMEMBERED_ANSWERS = 500_000  # at least, and at most twice as many
@@ -39,7 +39,7 @@ class DomainShuffler:
         # With one name for all, domains are told apart by identity alone.
         requests["name_start"], requests["name_length"] = len(work.packed), 1
         requests["known_group"] = -1
-        packed = np.frombuffer(work.packed.tobytes() + b"?", np.uint8)
+        packed = np.append(work.packed, np.zeros(OVERRUN, np.uint8))
         return work._replace(requests=requests, packed=packed)
 
     def _draw(self, identities: Array) -> Array:

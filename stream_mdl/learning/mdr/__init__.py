@@ -1,37 +1,36 @@
 """The default learner: many-domain MDR, with groups that open on evidence and a calibrated head."""
 
-import math
-
 import numpy as np
 
 from stream_mdl.compiled import Array, aligned_zeros, kernel
 from stream_mdl.learning.loop import Job, Tables, run_requests
-from stream_mdl.learning.mdr import state, trust
+from stream_mdl.learning.mdr import state, trust, weights
 from stream_mdl.learning.mdr.state import Arrays, Scratch
 from stream_mdl.learning.mdr.steps import explain, learn, score
 from stream_mdl.learning.mdr.tuning import Tuning
-from stream_mdl.learning.mdr.weights import fetch
 from stream_mdl.learning.mixing import Blend
 from stream_mdl.settings import ModelSettings
-from stream_mdl.work import MAX_EVENT_FEATURES
+from stream_mdl.work import MAX_EVENT_FEATURES, OVERRUN
 
 _ROWS_PER_RECENT_TEXT = 8
 
 
 @kernel
 def run(arrays: Arrays, tables: Tables, job: Job, position: int) -> int:
-    return run_requests(fetch, score, explain, learn, arrays, tables, job, position)
+    return run_requests(score, explain, learn, arrays, tables, job, position)
 
 
 class Mdr:
     counts = False
-    owns_pairs = False  # they add little, and would double the cost of own weights
+    owns_phrases = False  # they add little, and would double the cost of own weights
     tuning = Tuning()
 
     def __init__(self, settings: ModelSettings) -> None:
         assert settings.hash_bits
         rows, columns, tuning = 1 << settings.hash_bits, _weight_columns(settings), self.tuning
-        table = aligned_zeros((rows, columns + 1), state.WEIGHT)
+        row_cells = 2 * (columns + 1)
+        cells = aligned_zeros(rows * row_cells + state.LINE_CELLS, np.float32)
+        table = cells[: -state.LINE_CELLS].view(state.WEIGHT).reshape(rows, -1)
         population = np.zeros(1, state.POPULATION)
         population["head_mean"] = tuning.head_mean
         population["head_variance"] = tuning.head_variance
@@ -54,19 +53,21 @@ class Mdr:
             "totals": Blend(counts=(0, 1), sums=range(2, 2 + state.STANCES)),
             "groups": Blend(),
         }
-        chosen = max(1, settings.groups - 1)
+        chosen, room = max(1, settings.groups - 1), MAX_EVENT_FEATURES + OVERRUN
+        seed, row_shift = settings.model_seed << 8, 32 - settings.hash_bits
         self.arrays = Arrays(
-            counts=table[:, columns].view(state.COUNTS),
+            cells=cells,
+            fading=weights.fading(columns),
             layout=np.array(
-                [(chosen, settings.groups - 1, settings.model_seed << 8)], state.LAYOUT
+                [(chosen, settings.groups - 1, seed, row_cells, row_shift)], state.LAYOUT
             ),
             tuning=tuning.as_array(),
             scratch=Scratch(
-                np.zeros(MAX_EVENT_FEATURES, np.uint32),
-                *aligned_zeros((8, MAX_EVENT_FEATURES), np.float32),
+                np.zeros(room, np.int64),
+                *aligned_zeros((3, room), np.float32),
                 *np.zeros((2, columns)),
             ),
-            **self.shared,
+            **{name: array for name, array in self.shared.items() if array is not table},
         )
         self.blank_state = np.zeros(1, state.DOMAIN)
         self.blank_state["head_variance"] = tuning.domain_head_variance
@@ -87,4 +88,4 @@ class Mdr:
 def _weight_columns(settings: ModelSettings) -> int:
     """The last group is the contrary one. It needs weights only if the user puts a domain there."""
     highest = max(0, settings.groups - 2, *settings.known_groups.values())
-    return 1 + state.GROUP_BLOCK * math.ceil(highest / state.GROUP_BLOCK)
+    return (1 << (highest + 1).bit_length()) - 1  # so that rows keep to cache lines

@@ -8,7 +8,7 @@ from stream_mdl.compiled import inline, real, signed
 from stream_mdl.hashing import U64, finish, join
 from stream_mdl.learning.learner import Domain
 from stream_mdl.learning.mdr.probit import squash
-from stream_mdl.learning.mdr.state import MAIN, TINY, Arrays
+from stream_mdl.learning.mdr.state import MAIN, MEAN, TINY, Arrays
 
 # Rivals share out the labels, so further ones are tried only as these open.
 _FIRST_RIVALS, _SPARE_RIVALS = 7, 3
@@ -74,7 +74,7 @@ def expected_weight(arrays: Arrays, row: int, rivals: int) -> float:
     beliefs, total = arrays.scratch.group_beliefs, 0.0
     for group in range(MAIN + 1, rivals):
         in_average = (1 - beliefs[MAIN]) * arrays.groups[group].share
-        total += (beliefs[group] - in_average) * arrays.weights[row, group].mean
+        total += (beliefs[group] - in_average) * arrays.cells[row + 2 * group + MEAN]
     return total
 
 

@@ -8,9 +8,9 @@ from stream_mdl.compiled import Array, record_type
 
 # A row of the shared table is the shared weight, a weight for each further group, and the counts.
 WEIGHT = record_type(mean=np.float32, gain=np.float32)  # gain: precision over the prior's, less 1
-COUNTS = record_type(negative=np.float32, positive=np.float32)
+MEAN, GAIN = NEGATIVE, POSITIVE = range(2)  # the two cells of a weight, and of the counts
 MAIN = 0  # the group that has the shared weights and no more
-GROUP_BLOCK = 6  # further groups get their columns in blocks
+LINE_CELLS = 16
 
 TINY = 1e-9  # keeps a fading mean clear of subnormal floats, which are slow
 
@@ -53,33 +53,30 @@ LAYOUT = record_type(
     chosen_groups=np.int64,  # those that a domain can choose; the main one counts
     contrary_group=np.int64,
     seed=np.uint64,
+    row_cells=np.int64,
+    row_shift=np.int64,  # turns a hash into a row
 )
 
 
 class Scratch(NamedTuple):
     """Filled by scoring an event, and read by explaining or learning it."""
 
-    rows: Array
-    negative: Array
-    positive: Array
-    shared_mean: Array
-    shared_gain: Array
-    group_gain: Array
+    rows: Array  # where each starts among the cells
     leans: Array  # to the positive class, from -1 to 1
     values: Array  # of the features, before they are scaled to unit length
-    own_values: Array
+    sums: Array  # of the rows, each times its value
     group_margins: Array
     group_beliefs: Array
 
 
 class Arrays(NamedTuple):
-    weights: Array  # the shared table, a column for each group
-    counts: Array  # the table's last column
+    cells: Array  # the shared table as floats, with a line to spare
+    fading: Array  # the factors by which a row ages, or as many rows as fill a line
     population: Array
     totals: Array
     groups: Array
     recent_texts: Array
-    clock: Array  # labels since the table last aged
+    clock: Array  # labels so far, less whole periods of ageing after the first
     layout: Array
     tuning: Array
     scratch: Scratch

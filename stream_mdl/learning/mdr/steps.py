@@ -16,6 +16,7 @@ from stream_mdl.learning.mdr.state import (
     GROUP,
     INVERTED,
     MAIN,
+    MEAN,
     OWN,
     SHARED,
     Arrays,
@@ -55,8 +56,7 @@ def score(arrays: Arrays, domain: Domain, example: Example) -> Scored:
     fingerprint = trust.find_text(arrays, example)
     rivals = groups.load_beliefs(arrays, domain)
     taught = groups.favourite(arrays, domain, rivals)
-    margins = weights.combine(arrays, example, taught)
-    weights.sum_groups(arrays, len(example.hashes), rivals, margins.scale)
+    margins = weights.combine(arrays, example, taught, rivals)
     groups.centre(arrays, rivals)
     group_margin = groups.expected_margin(arrays, rivals)
 
@@ -111,15 +111,11 @@ def explain(
     for feature in range(len(example.hashes)):
         row, value = arrays.scratch.rows[feature], arrays.scratch.values[feature]
         lean = arrays.scratch.leans[feature] * margins.contrast_scale
-        shared, group = (
-            arrays.weights[row, MAIN],
-            groups.expected_weight(arrays, row, scored.rivals),
-        )
-        parts[feature, SHARED_PART] = per_shared * shared.mean * value + per_lean * lean
+        shared, group = arrays.cells[row + MEAN], groups.expected_weight(arrays, row, scored.rivals)
+        own = example.own_mean[feature] if feature < len(example.own_mean) else 0.0
+        parts[feature, SHARED_PART] = per_shared * shared * value + per_lean * lean
         parts[feature, GROUP_PART] = per_group * group * value
-        parts[feature, OWN_PART] = 0
-    for index, owned in enumerate(example.owned):
-        parts[owned, OWN_PART] = per_own * example.own_mean[index] * arrays.scratch.values[owned]
+        parts[feature, OWN_PART] = per_own * own * value
     return head.coefficient(arrays, state, BIAS) / scored.spread
 
 
@@ -136,10 +132,7 @@ def learn(
     _learn_head(arrays, domain, scored, label, counted)
     trust.count_label(domain.state, label, min(1.0, weight))
     trust.cast_vote(arrays, domain.state)
-    arrays.clock[0] += 1
-    if arrays.clock[0] >= arrays.tuning[0].ageing_period:
-        arrays.clock[0] = 0
-        weights.age(arrays)
+    weights.age(arrays)
     favourite = groups.favourite(arrays, domain, scored.rivals)
     return _group_of(arrays, domain, favourite), own_changed
 

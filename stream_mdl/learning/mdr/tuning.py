@@ -22,15 +22,15 @@ class Tuning(NamedTuple):
     # Weights. A gain factor above 1 makes up for the covariances that are left out.
     shared_variance: float = 1.5
     group_variance: float = 12.0
-    own_variance: float = 4.0
+    own_variance: float = 4.5
     shared_gain: float = 1.1
     group_gain: float = 1.1
     own_gain: float = 6.0
     most_gain: float = 5.0
     wanted_margin: float = 1.1  # in standard deviations, like CW's phi
-    least_pull: float = 0.2  # smaller steps are skipped, which saves time and own weights
+    least_pull: float = 0.28  # smaller steps are skipped, which saves time
     contrast_credit: float = 1.3  # the contrast is part of the margin that a step must meet
-    bias_credit: float = 0.8  # below 1, or the weights and the bias could chase each other
+    bias_credit: float = 0.75  # below 1, or the weights and the bias could chase each other
     variance_discount: float = 0.7
 
     # How much a label counts

@@ -15,7 +15,7 @@ from stream_mdl.work import MAX_EVENT_FEATURES
 
 
 class Paper:
-    owns_pairs = True
+    owns_phrases = True
 
     def __init__(self, settings: ModelSettings) -> None:
         assert settings.hash_bits

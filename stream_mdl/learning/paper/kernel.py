@@ -29,6 +29,7 @@ _LARGEST = 1e12
 _FIRST_SHARPNESS, _SHARPNESS_RANGE = 4.0, 4.0
 _FIRST_RATE, _LEAST_RATE = 0.7, 0.02
 _MOST_LOG_ODDS = 15.0
+_AHEAD = 24
 
 
 class Arrays(NamedTuple):
@@ -49,12 +50,6 @@ class Scored(NamedTuple):
 @inline
 def _row(arrays: Arrays, hashed: np.uint32) -> U64:
     return place(hashed, len(arrays.weights))
-
-
-@inline
-def fetch(arrays: Arrays, hashes: Array) -> None:
-    for hashed in hashes:
-        prefetch(arrays.weights, _row(arrays, hashed))
 
 
 @inline
@@ -82,9 +77,10 @@ def score(arrays: Arrays, domain: Domain, example: Example) -> Scored:
     scale = 1 / math.sqrt(max(1, len(example.hashes))) if recipe.unit_length else 1.0
     margin = variance = 0.0
     for feature, hashed in enumerate(example.hashes):
+        prefetch(arrays.weights, _row(arrays, example.hashes[U64(feature + _AHEAD)]))
         shared, pair = arrays.weights[_row(arrays, hashed), group], arrays.pairs[feature]
         shared_gain, own_gain = real(shared.gain), real(example.own_gain[feature])
-        pair.value = example.values[feature] * scale
+        pair.value = example.values[feature] * scale if len(example.values) else scale
         pair.shared_share, pair.own_share = shares(recipe, shared_gain, own_gain)
         pair.shared_variance, pair.own_variance = 1 / (1 + shared_gain), 1 / (1 + own_gain)
         mean = pair.shared_share * shared.mean + pair.own_share * example.own_mean[feature]
@@ -187,4 +183,4 @@ def _update(arrays: Arrays, example: Example, group: int, push: float, gain: flo
 
 @kernel
 def run(arrays: Arrays, tables: Tables, job: Job, position: int) -> int:
-    return run_requests(fetch, score, explain, learn, arrays, tables, job, position)
+    return run_requests(score, explain, learn, arrays, tables, job, position)
