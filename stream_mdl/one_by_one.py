@@ -20,6 +20,8 @@ _USUAL_BYTES = 1 << 16
 
 
 class OneByOne:
+    _job: Job
+
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
         self._by_domain = bool(pipeline.policy.domain_thresholds or pipeline.settings.known_groups)
@@ -62,7 +64,7 @@ class OneByOne:
         work = blank_work(1, bytearray(size), counts=pipeline.parameters.learner.counts)
         work.requests["threshold"] = pipeline.policy.threshold
         job = blank_job(work)
-        self._job: Job = job
+        self._job = job
         self._packed = work.packed.data
         self._scratch: tuple[Array, Tokens] = blank_scratch(work)
         self._probability, self._predicted = job.outcomes["probability"], job.outcomes["predicted"]

@@ -1,6 +1,8 @@
 """A worker: puts the parts together, runs them, and takes them down."""
 
 import logging
+import os
+import sys
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -32,6 +34,8 @@ from stream_mdl.state.store import Store
 from stream_mdl.transport.log import Log
 
 logger = logging.getLogger(__name__)
+
+_STATE_NICENESS = 10
 
 
 class Worker:
@@ -109,7 +113,7 @@ class Worker:
             feedback = retry(lambda: Feedback(log, settings, holdings))
             parts.callback(feedback.close)
 
-        thread = parts.enter_context(ThreadPoolExecutor(1, "state"))
+        thread = parts.enter_context(ThreadPoolExecutor(1, "state", _give_way))
         mixer = Mixer(self.pipeline, MixLog(store.folder, slot), self.metrics, thread, self._clock)
 
         def prepare() -> None:
@@ -156,3 +160,9 @@ class Worker:
             self.health,
             self._patience,
         )
+
+
+def _give_way() -> None:
+    """On a busy machine, compressing a snapshot would hold up the stream."""
+    if sys.platform == "linux":  # elsewhere this would lower the whole process
+        os.nice(_STATE_NICENESS)
