@@ -4,6 +4,8 @@ import contextlib
 import io
 import logging
 from collections.abc import Callable, Iterator
+from functools import reduce
+from operator import iand
 from typing import Any, TypeVar, cast
 
 import msgspec
@@ -84,11 +86,10 @@ def _count_object_lines(block: bytes) -> int:
     `decode_lines` takes any white space between values. No JSON value holds `}{`, so here none
     spans two lines; and with as many values as lines, no line holds two.
     """
-    codes = np.frombuffer(block, np.uint8)
-    breaks = np.flatnonzero(codes[1:-1] == ord("\n")) + 1
-    ends = breaks - 1 - (codes[breaks - 1] == ord("\r"))
-    is_regular = (codes[ends] == ord("}")).all() and (codes[breaks + 1] == ord("{")).all()
-    return len(breaks) + 1 if is_regular and block.startswith(b"{") else 0
+    codes, joint = np.frombuffer(block, np.uint8), b"}\r\n{" if b"\r" in block[-2:] else b"}\n{"
+    breaks, size = np.count_nonzero(codes[:-1] == ord("\n")), max(0, len(codes) + 1 - len(joint))
+    joints = reduce(iand, (codes[at : at + size] == code for at, code in enumerate(joint)))
+    return int(breaks) + 1 if np.count_nonzero(joints) == breaks and block.startswith(b"{") else 0
 
 
 def _decode_each(

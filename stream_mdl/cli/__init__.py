@@ -4,6 +4,7 @@ import atexit
 import gc
 import importlib
 import logging
+import os
 from typing import Any
 
 import click
@@ -75,6 +76,8 @@ class Commands(click.Group):
 @click.version_option(package_name="stream-mdl")
 def main() -> None:
     """Classify mail and reviews for very many domains, and learn from every label."""
+    # Nothing here gains from its threads, and they spin for a while on every core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports make objects by the hundred thousand, and collecting among them is time lost.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

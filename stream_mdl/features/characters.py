@@ -50,11 +50,14 @@ _WIDE_RANGES = (
 _SETTLED_RANGES = (
     (0x0080, 0x009F),  # controls
     (0x00A1, 0x00A7),  # Latin-1 signs
+    (0x00AB, 0x00AE),
     (0x00E0, 0x00FF),  # small Latin-1 letters
     (0x200D, 0x200D),  # the joiner of emoji
     (0x2012, 0x2016),  # dashes
     (0x2018, 0x2023),  # quotation marks
+    (0x2060, 0x2069),  # invisible marks
     (0x2600, 0x27BF),  # older emoji
+    (0x2B00, 0x2BFF),
     (0x3001, 0x3029),  # CJK punctuation
     (0x3041, 0x3096),  # hiragana
     (0x30A1, 0x30FE),  # katakana

@@ -211,17 +211,19 @@ def _insert_all(table: OwnArrays, entries: Array, new_rows: Array) -> None:
 
 
 @kernel
-def _refile(table: OwnArrays, segment: Array, spare: Array, rows: Array, renames: bool) -> None:
-    """Put a segment's entries where they now belong, but for those whose owner has 0 in `rows`."""
-    count = 0
-    for at, entry in enumerate(segment):
-        spare[U64(count)] = segment[at]
-        count += entry.key != 0
-        entry.key, entry.mean, entry.gain = 0, 0, 0
-    table.use[0].entries -= count
-    for entry in spare[:count]:
-        if rows[_owner(entry)]:
-            _insert(table, signed(rows[_owner(entry)]) if renames else signed(_owner(entry)), entry)
+def _refile(table: OwnArrays, segments: Array, spare: Array, rows: Array, renames: bool) -> None:
+    """Put the entries where they now belong, but for those whose owner has 0 in `rows`."""
+    for start in range(0, len(segments), len(spare)):
+        count, segment = 0, segments[start : start + len(spare)]
+        for at, entry in enumerate(segment):
+            spare[U64(count)] = segment[at]
+            count += entry.key != 0
+            entry.key, entry.mean, entry.gain = 0, 0, 0
+        table.use[0].entries -= count
+        for entry in spare[:count]:
+            if rows[_owner(entry)]:
+                row = signed(rows[_owner(entry)]) if renames else signed(_owner(entry))
+                _insert(table, row, entry)
 
 
 @kernel
@@ -278,16 +280,15 @@ class OwnWeights:
 
     def make_room(self, living: Array, extra: int = 0) -> None:
         """Grow so that `extra` more entries and one event's will fit."""
-        segments, needed = self._segments, self._segments_for(self.count + extra)
-        if needed > segments:
-            ample = min(needed + int(segments * _GROWTH), 1 << (needed - 1).bit_length())
-            for new in range(segments, ample):
-                self._resize(new + 1)
-                self._refile(new - (1 << new.bit_length() - 1), living, renames=False)
+        needed, size = self._segments_for(self.count + extra), len(self._spare)
+        while (old := self._segments) < needed:
+            whole = 1 << old.bit_length() - 1
+            self._resize(min(needed + int(old * _GROWTH), 2 * whole))
+            split = self._reserved[(old - whole) * size : (self._segments - whole) * size]
+            _refile(self.arrays, split, self._spare, living, False)
 
     def renumber(self, new_rows: Array) -> None:
-        for segment in range(self._segments):
-            self._refile(segment, new_rows, renames=True)
+        _refile(self.arrays, self.arrays.entries, self._spare, new_rows, True)
 
     def absorb(self, entries: Array, new_rows: Array, living: Array) -> None:
         """Add another table's entries. `new_rows` gives their owners among ours."""
@@ -326,7 +327,3 @@ class OwnWeights:
         use["segment_mask"] = (1 << (segments - 1).bit_length()) - 1
         use["first_spilling"] = min(max(0, segments - half), half) * use["buckets"]
         use["end_spilling"] = half * use["buckets"]
-
-    def _refile(self, number: int, rows: Array, renames: bool) -> None:
-        size = len(self._spare)
-        _refile(self.arrays, self._reserved[number * size :][:size], self._spare, rows, renames)
