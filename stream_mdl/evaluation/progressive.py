@@ -21,11 +21,15 @@ Chunk = TypeVar("Chunk", bound=HasBatch)
 
 
 def progressive(pipeline: Pipeline, chunks: Iterable[Chunk]) -> Iterator[tuple[Chunk, Job]]:
-    """A second thread learns the chunks in order, while this one reads and hashes the next."""
+    """A second thread learns the chunks in order, while this one reads and hashes the next.
+
+    They come back without their events, whose memory is used again while it is still in the cache.
+    """
     queued: deque[tuple[Chunk, Future[Job]]] = deque()
     with ThreadPoolExecutor(1) as learner:
         for chunk in chunks:
             work = pipeline.prepare(chunk.batch.events)
+            chunk.batch.events.clear()
             queued.append((chunk, learner.submit(pipeline.learn, work)))
             if len(queued) > _CHUNKS_AHEAD:
                 oldest, job = queued.popleft()
