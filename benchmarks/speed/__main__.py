@@ -41,7 +41,7 @@ def main(data, parts, chosen, events, rounds, bootstrap, keep):
         if "kafka" in parts or "latency" in parts:
             rates = kafka.throughput(bench, files, rounds)
         if "latency" in parts:
-            kafka.latency(bench, files["reviews"][1], rates["reviews", "confluent"] / 2)
+            kafka.latency(bench, files["reviews"][1], rates["reviews", "confluent"] / 2, rounds)
         if "idle" in parts:
             kafka.idle(bench)
 

@@ -148,9 +148,11 @@ def throughput(bench: Bench, files: dict, rounds: int) -> dict:
     return rates
 
 
-def latency(bench: Bench, path: Path, rate: float) -> None:
+def latency(bench: Bench, path: Path, rate: float, rounds: int) -> None:
     header("Reviews/s", "Our p99, ms", "Do-nothing loop's p99, ms")
-    row(f"{rate:,.0f}", *(f"{bench.p99(who, path, rate):.0f}" for who in ("ours", "nothing")))
+    found = [[bench.p99(who, path, rate) for who in ("ours", "nothing")] for _ in range(rounds)]
+    cells = (f"{np.median(p):.0f} ({min(p):.0f} to {max(p):.0f})" for p in np.transpose(found))
+    row(f"{rate:,.0f}", *cells)
 
 
 def idle(bench: Bench) -> None:
