@@ -7,22 +7,24 @@ import msgspec
 import numpy as np
 
 from stream_mdl.errors import Refused
-from stream_mdl.events import DECODE_ERRORS, MAX_NAME_BYTES, Event, normalise, rejection_for
+from stream_mdl.events import DECODE_ERRORS, LABELS, MAX_NAME_BYTES, Event, normalise, rejection_for
 
 Input: TypeAlias = str | Mapping[str, Any] | Event
 Label: TypeAlias = bool | int | float | str
 
 DEFAULT_DOMAIN = "default"
 _FIELDS = ("domain", "text", "email", "features", "id")
+_RARE_FIELDS = frozenset(_FIELDS[2:])
 
 
 def event_of(x: Input) -> Event:
     """Only the domain, the id and the content are taken from `x`."""
-    if type(x) is dict and len(x) == 2:  # the usual input needs no conversion
+    # The usual input needs no conversion.
+    if type(x) is dict and (len(x) == 2 or _RARE_FIELDS.isdisjoint(x)):
         domain, text = x.get("domain"), x.get("text")
         if type(domain) is str and type(text) is str:
             try:
-                if text.encode() and 0 < len(domain.encode()) <= MAX_NAME_BYTES:
+                if (text.isascii() or text.encode()) and 0 < len(domain.encode()) <= MAX_NAME_BYTES:
                     return Event(domain, text)
             except UnicodeError as error:
                 raise Refused(rejection_for(error).detail) from None
@@ -51,8 +53,8 @@ def domain_of(name: str | int) -> str:
 
 def lesson_of(x: Input, label: Label, weight: float | None = None) -> Event:
     event = event_of(x)
-    if type(label) is bool and weight is None:
-        event.label = 1 if label else -1
+    if type(label) in (bool, int) and weight is None and label in LABELS:
+        event.label = LABELS[label]
         return event
     given = _converted({"label": label, "weight": weight})
     if given.label is None:

@@ -1,8 +1,9 @@
 """Short vectors for compiled code, which one instruction works on at once.
 
-Numba vectorises only simple loops, and ends each with a slow remainder. Lanes have Python's
-arithmetic, `&`, `|`, `<` and `==`, where a number stands for lanes of it. LLVM fits them to the
-processor. Nothing here checks bounds, and every index counts elements from the array's start.
+Numba vectorises only simple loops, and ends each with a slow remainder. Lanes hold float32 or
+integers, which compare and shift as unsigned. They take the operators that are listed at the end,
+where a number stands for lanes of it. LLVM fits them to the processor. Nothing here checks bounds,
+and every index counts elements from the array's start.
 """
 
 import operator
@@ -165,6 +166,7 @@ def lowest_bit(call: _Emitter) -> Any:
 
 @_instruction(lambda word: numba.int64)
 def count_bits(call: _Emitter) -> Any:
+    """`count_bits(word)`: how many are set."""
     return call.builder.ctpop(call.values[0])
 
 
@@ -196,14 +198,14 @@ for _functions, *_names in (
     ((operator.add, operator.iadd), "add", "fadd"),
     ((operator.sub,), "sub", "fsub"),
     ((operator.mul,), "mul", "fmul"),
-    ((operator.truediv,), "udiv", "fdiv"),
+    ((operator.truediv,), "", "fdiv"),
     ((operator.rshift,), "lshr", ""),
     ((operator.lshift,), "shl", ""),
     ((operator.xor,), "xor", ""),
-    ((operator.gt,), "icmp_unsigned", "fcmp_ordered", ">"),
     ((operator.and_,), "and_", ""),
     ((operator.or_,), "or_", ""),
     ((operator.lt,), "icmp_unsigned", "fcmp_ordered", "<"),
+    ((operator.gt,), "icmp_unsigned", "fcmp_ordered", ">"),
     ((operator.eq,), "icmp_unsigned", "fcmp_ordered", "=="),
 ):
     for _function in _functions:

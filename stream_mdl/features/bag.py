@@ -1,6 +1,6 @@
 """Collects the distinct features of one event.
 
-Features are offered in a row, and sifted for repeats in a loop of its own, which is faster.
+Features are offered in a row, and then sifted for repeats. Two short loops beat one long one.
 """
 
 from typing import NamedTuple

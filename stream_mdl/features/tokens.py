@@ -30,7 +30,7 @@ class Tokens(NamedTuple):
     ends: Array
     hashes: Array
     tails: Array  # the eight bytes up to the end; 0 for a token of one or two
-    marks: Array  # for the caller to use
+    marks: Array  # what the context adds to each hash
 
 
 def blank_tokens(packed: Array) -> Tokens:

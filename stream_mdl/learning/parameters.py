@@ -65,20 +65,22 @@ class Parameters:
         self.control = np.zeros(1, CONTROL)
         self._evicted_domains = 0
         self._spare = Spare()
-        self._rules = {
-            only_predict: np.array([_rules(settings, policy, self.learner, only_predict)], RULES)
-            for only_predict in (False, True)
-        }
         room = MAX_EVENT_FEATURES + OVERRUN
         values, own_mean, own_gain = np.zeros((3, room), np.float32)
-        self._scratch = Example(np.zeros(room, np.uint32), values, own_mean, own_gain)
+        scratch = Example(np.zeros(room, np.uint32), values, own_mean, own_gain)
+        self._fixed = {
+            only_predict: (
+                self.control,
+                _rules(settings, policy, self.learner, only_predict),
+                scratch,
+            )
+            for only_predict in (False, True)
+        }
 
     def tables(self, only_predict: bool) -> Tables:
         """Good until a table grows or evicts."""
         arrays = self.domains.arrays, self.own.arrays, self.waiting.arrays
-        return tuple.__new__(
-            Tables, (*arrays, self.control, self._rules[only_predict], self._scratch)
-        )
+        return tuple.__new__(Tables, arrays + self._fixed[only_predict])
 
     def run(self, job: Job, *, only_predict: bool) -> None:
         position = 0
@@ -178,18 +180,16 @@ class Parameters:
         return self.keep(kept)
 
 
-def _rules(
-    settings: ModelSettings, policy: Policy, learner: Learner, only_predict: bool
-) -> tuple[float, ...]:
-    label_wait_ms = int(policy.label_wait * 1000)
-    return (
-        label_wait_ms,
+def _rules(settings: ModelSettings, policy: Policy, learner: Learner, only_predict: bool) -> Array:
+    rules = (
+        int(policy.label_wait * 1000),
         policy.undisputed_weight,
         policy.unsure,
         0 if learner.owns_phrases else PHRASE_BIT,
         settings.own_weights,
         only_predict,
     )
+    return np.array([rules], RULES)
 
 
 def _named(part: str, arrays: Arrays) -> dict[str, Array]:
