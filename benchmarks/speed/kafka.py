@@ -14,10 +14,10 @@ import msgspec
 import numpy as np
 from confluent_kafka.admin import AdminClient, NewTopic
 
+from benchmarks.speed.peers import PARTITIONS
 from benchmarks.speed.timing import OURS, PEERS, header, medians, row, timed
 from stream_mdl.transport.connect import Connection, connect
 
-PARTITIONS = 6
 CLIENTS = ("confluent", "kafka-python")
 # A slower consumer reads less of the topic. Ours reads all of it.
 PEER_EVENTS = {"nothing": 100_000, "vw": 25_000, "river": 4000}

@@ -7,6 +7,7 @@ from itertools import islice
 
 from benchmarks.speed.shapes import vw_features
 
+PARTITIONS = 6
 VW_OPTIONS = "--loss_function logistic --ngram t2 -q ut -b 24 --quiet"
 
 
@@ -86,10 +87,12 @@ def _confluent(bootstrap, topic):
 
 
 def _kafka_python(bootstrap, topic):
-    from kafka import KafkaConsumer, KafkaProducer
+    from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
-    reading = {"group_id": f"peer-{time.time()}", "auto_offset_reset": "earliest"}
-    consumer = KafkaConsumer(topic, bootstrap_servers=bootstrap, max_poll_records=2000, **reading)
+    # With no group: under short polls, its first join now and then never yields any partitions.
+    reading = {"auto_offset_reset": "earliest", "max_poll_records": 2000}
+    consumer = KafkaConsumer(bootstrap_servers=bootstrap, **reading)
+    consumer.assign([TopicPartition(topic, number) for number in range(PARTITIONS)])
     producer = KafkaProducer(bootstrap_servers=bootstrap, linger_ms=5, batch_size=1 << 18)
 
     def poll():
