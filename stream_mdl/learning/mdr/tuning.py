@@ -65,7 +65,7 @@ class Tuning(NamedTuple):
     labels_for_a_vote: float = 10.0
 
     # Groups
-    group_sharpness: float = 3.2
+    group_sharpness: float = 2.4
     group_switch: float = 1e-08
     group_attraction: float = 0.08
     opening_advantage: float = 0.01
