@@ -1,4 +1,4 @@
-"""Batches of one, at a third of the cost: the same kernels, on arrays that are used again."""
+"""Batches of one, made cheap: the same kernels, on arrays that are used again."""
 
 import numpy as np
 
@@ -44,6 +44,7 @@ class OneByOne:
         if not self._fill(pack_as_they_are((event,)), False):
             self._fill(pack((event,)), True)
         if not only_predict and self._job.totals.base is not self._pipeline.tallies[0]:
+            # The kernel counts straight into the tally, which a restore may have replaced.
             self._job = self._job._replace(totals=self._pipeline.tallies[0].view(TOTALS))
         job, parameters = self._job, self._pipeline.parameters
         if self._by_domain:
@@ -63,8 +64,7 @@ class OneByOne:
         pipeline = self._pipeline
         work = blank_work(1, bytearray(size), counts=pipeline.parameters.learner.counts)
         work.requests["threshold"] = pipeline.policy.threshold
-        job = blank_job(work)
-        self._job = job
+        job = self._job = blank_job(work)
         self._packed = work.packed.data
         self._scratch: tuple[Array, Tokens] = blank_scratch(work)
         self._probability, self._predicted = job.outcomes["probability"], job.outcomes["predicted"]

@@ -1,11 +1,14 @@
+import contextlib
+import itertools
 import json
 import random
 
 import msgpack
+import msgspec
 import numpy as np
 import pytest
 
-from stream_mdl.events import Decoder
+from stream_mdl.events import Decoder, PlainEvent
 from tests.support.bad_records import BAD_RECORDS, GOOD
 from tests.support.models import small
 
@@ -85,3 +88,22 @@ def test_no_mangled_record_raises_or_harms_the_model():
     assert 2000 < len(batch.rejections) < 18_000
     assert pipeline.totals.rejected - pipeline.totals.unmatched == len(batch.rejections)
     assert np.isfinite(job.outcomes["probability"]).all()
+
+
+def test_whatever_decodes_as_a_plain_event_is_left_alone_by_the_check():
+    choices = {
+        "domain": ["a", "", "\U0001f600" * 63, "\U0001f600" * 64, 7, None],
+        "text": ["hi", "", None],
+        "email": [None, "x", 5],
+        "label": [1, -1, 0, True, 1.0, "spam", None],
+        "id": [None, 7, "x" * 1000, "x" * 1001],
+    }
+    plain = 0
+    for values in itertools.product(*choices.values()):
+        line = msgspec.json.encode(dict(zip(choices, values, strict=True)))
+        with contextlib.suppress(msgspec.ValidationError):
+            fields = msgspec.structs.astuple(msgspec.json.decode(line, type=PlainEvent))
+            (checked,), rejections = Decoder().decode([line])
+            assert (repr(msgspec.structs.astuple(checked)), rejections) == (repr(fields), {})
+            plain += 1
+    assert plain == 2 * 2 * 3 * 3
